@@ -1,0 +1,61 @@
+"""Features, tables, models and demonstrations for Gymnasium, at compiled speed."""
+
+import importlib
+from typing import Any
+
+from gym_features import coders
+from gym_features.envs.compiled import CompiledEnv
+from gym_features.envs.registration import register, register_all
+from gym_features.jit import compiled, kernel
+from gym_features.lazy import lazy_exports
+from gym_features.wrappers.actions import DiscreteActions
+from gym_features.wrappers.bounds import estimate_bounds
+from gym_features.wrappers.coding import (
+    CoarseCoding,
+    FourierBasis,
+    OneHot,
+    RadialBasis,
+    StateAggregation,
+    TileCoding,
+)
+
+__all__ = [
+    "CoarseCoding",
+    "CompiledEnv",
+    "DiscreteActions",
+    "FourierBasis",
+    "OneHot",
+    "RadialBasis",
+    "StateAggregation",
+    "TileCoding",
+    "coders",
+    "compiled",
+    "estimate_bounds",
+    "kernel",
+    "register",
+]
+
+_load = lazy_exports(
+    __name__,
+    {
+        "PreviousAction": "wrappers.previous_action",
+        "compare": "experiments.comparison",
+        "evaluate": "experiments.evaluation",
+        "load": "experiments.runs",
+        "optimal_policy": "envs.exact",
+        "optimal_values": "envs.exact",
+        "plot_coder": "experiments.coder_picture",
+        "policy_values": "envs.exact",
+        "record": "experiments.recording",
+        "train": "experiments.training",
+    },
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("agents", "vector"):
+        return importlib.import_module(f"{__name__}.{name}")
+    return _load(name)
+
+
+register_all()

@@ -1,0 +1,1 @@
+"""The agents that need torch: DQN, behavioural cloning and DAgger."""

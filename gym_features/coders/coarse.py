@@ -1,0 +1,205 @@
+"""Coarse coding (Sutton and Barto, section 9.5.3): overlapping fields that leave no gaps."""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_features.checks import float_array, one_of, whole_number
+from gym_features.coders.base import MAX_FIELD_NUMBERS, Coder, check_feature_count
+from gym_features.coders.covering import TOUCHING, covering_grid, grid_centers, proven_stretch
+from gym_features.coders.scaling import Ranges, Scaler, spread_points
+from gym_features.jit import compiled
+
+_NORMS = {"ellipse": 2.0, "circle": 2.0, "rectangle": np.inf}
+_DEFAULT_FIELDS = 256
+_DEFAULT_OVERLAP = 12
+_INDEXED_DIMENSIONS = 4
+
+
+@compiled
+class Fields(NamedTuple):
+    scaler: Scaler
+    centers: np.ndarray
+    inverse_radii: np.ndarray
+    rounded: bool
+    # A grid over the cube lists the fields that reach each of its cells, so few need testing.
+    cells: np.ndarray
+    cell_starts: np.ndarray
+    cell_fields: np.ndarray
+    unit: np.ndarray
+
+    def activate(self, point: np.ndarray, rows: np.ndarray, values: np.ndarray) -> int:
+        cell = 0
+        for index in range(len(point)):
+            self.unit[index] = self.scaler.unit(point, index)
+            cells = self.cells[index]
+            cell = cell * cells + min(int(self.unit[index] * cells), cells - 1)
+        candidates = self.cell_fields[self.cell_starts[cell] : self.cell_starts[cell + 1]]
+        count = 0
+        for field in candidates:
+            rows[count] = field
+            count += self.squared_distance(field) <= 1.0
+        if count == 0:  # rounding, just where fields touch
+            for field in candidates:
+                if self.squared_distance(field) < self.squared_distance(rows[0]):
+                    rows[0] = field
+        return max(count, 1)
+
+    def squared_distance(self, field: int) -> float:
+        total = 0.0
+        for index in range(len(self.unit)):
+            gap = (self.unit[index] - self.centers[field, index]) * self.inverse_radii[field, index]
+            total = total + gap * gap if self.rounded else max(total, gap * gap)
+        return total
+
+
+class CoarseCoder(Coder):
+    """One binary feature for each field that holds the observation. Every point is in a field.
+
+    Args:
+        low, high, space: The ranges, as for `TileCoder`.
+        fields: How many fields to lay out: a grid that covers the space, and the rest spread evenly.
+        radius: A fraction of the range: one number, one for each dimension or, with `centers`, a
+            (fields, dimensions) or (fields, 1) array. Left out, about a dozen fields overlap.
+        shape: "ellipse" (a circle when there is one radius) or "rectangle".
+        centers: The user's own layout: a (fields, dimensions) array, in the observation's units.
+        seed: Shifts the fields that are spread.
+
+    Example:
+        >>> CoarseCoder(0, 10, centers=[2, 5, 8], radius=0.2).encode(3.5)
+        array([1, 1, 0], dtype=int8)
+    """
+
+    kind = "coarse"
+
+    def __init__(
+        self,
+        low: Any = None,
+        high: Any = None,
+        fields: int | None = None,
+        radius: Any = None,
+        *,
+        shape: str = "ellipse",
+        centers: Any = None,
+        seed: int = 0,
+        space: spaces.Space | None = None,
+    ) -> None:
+        self.ranges = ranges = Ranges(space, low, high)
+        size = ranges.layout.size
+        self.shape = one_of("shape", shape, _NORMS)
+        norm = _NORMS[shape]
+        seed = whole_number("seed", seed, 0)
+        if centers is not None:
+            centers = checked_centers(centers, size)
+            if fields not in (None, len(centers)):
+                raise ValueError(f"fields={fields}, but there are {len(centers)} centers.")
+            fields = len(centers)
+        fields = whole_number("fields", _DEFAULT_FIELDS if fields is None else fields)
+        check_feature_count(fields * size, "The fields", "Use fewer.", MAX_FIELD_NUMBERS)
+
+        chosen = radius is not None
+        radius = _checked_radius(
+            radius if chosen else _usual_radius(fields, size, norm), fields, size
+        )
+        if centers is None:
+            if radius.ndim == 2:
+                raise ValueError("A radius for each field needs centers= as well.")
+            grid, stretch = covering_grid(np.broadcast_to(radius, size), norm, fields)
+            units = np.vstack(
+                [grid_centers(grid), spread_points(fields - math.prod(grid), size, seed)]
+            )
+            self.centers = ranges.from_units(units)
+        else:
+            self.centers, units = centers, ranges.to_units(centers)
+            stretch = proven_stretch(units, np.broadcast_to(radius, units.shape), norm)
+        if stretch > TOUCHING:
+            if chosen:
+                raise _gap_error(fields, radius, stretch)
+            radius = radius * stretch
+        self.radius = radius
+
+        radii = np.broadcast_to(radius, units.shape)
+        cells, starts, listed = _index_fields(units, radii * TOUCHING**2)
+        inverse_radii = np.ascontiguousarray(1 / radii)
+        kernel = Fields(
+            ranges.scaler, units, inverse_radii, norm == 2, cells, starts, listed, np.zeros(size)
+        )
+        arguments = {**ranges.given, "fields": fields, "radius": radius, "shape": shape}
+        arguments |= {"centers": centers, "seed": seed}
+        most = np.diff(starts).max()
+        super().__init__(ranges.layout, kernel, spaces.MultiBinary(fields), most, arguments)
+
+    @cached_property
+    def mean_squared_length(self) -> float:
+        """The mean number of active fields, over points spread evenly through the space."""
+        return self._measured_squared_length(self.ranges.sample())
+
+
+def checked_centers(centers: Any, size: int) -> np.ndarray:
+    """The user's centres as a (count, size) array."""
+    centers = float_array("centers", centers)
+    if centers.ndim == 1 and size == 1:
+        centers = centers[:, None]
+    if centers.shape[1:] != (size,) or len(centers) == 0:
+        raise ValueError(f"centers must have shape (count, {size}), not {centers.shape}.")
+    return centers
+
+
+def _checked_radius(radius: Any, fields: int, size: int) -> np.ndarray:
+    radius = float_array("radius", radius)
+    if radius.shape not in ((), (size,), (fields, 1), (fields, size)):
+        raise ValueError(
+            f"radius has shape {radius.shape}. Give one number, one for each of the {size} "
+            f"dimensions, or an array of shape ({fields}, 1) or ({fields}, {size})."
+        )
+    if (radius < 1e-12).any():
+        raise ValueError(f"radius must be above 0, as a fraction of the range, not {radius}.")
+    return radius
+
+
+def _usual_radius(fields: int, size: int, norm: float) -> float:
+    """The radius at which the fields' volumes add up to `_DEFAULT_OVERLAP` cubes."""
+    ball = size / 2 * math.log(math.pi) - math.lgamma(size / 2 + 1)
+    log_volume = ball if norm == 2 else size * math.log(2)
+    overlap = min(_DEFAULT_OVERLAP, math.sqrt(fields))
+    return math.exp((math.log(overlap / fields) - log_volume) / size)
+
+
+def _gap_error(fields: int, radius: np.ndarray, stretch: float) -> ValueError:
+    needed = radius * stretch
+    digit = 10.0 ** (np.floor(np.log10(needed)) - 3)
+    enough = np.round(np.ceil(needed / digit - 1e-6) * digit, 15).tolist()
+    cure = f"radius={enough}" if radius.ndim < 2 else f"radii {stretch + 5e-4:.3f} times as large"
+    return ValueError(
+        f"These {fields:,} fields are too small to cover the space without gaps. "
+        f"Use {cure}, or more fields."
+    )
+
+
+def _index_fields(centers: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A grid's cells along each dimension, and the fields that reach each cell, in rising order."""
+    count, size = centers.shape
+    typical = radii.mean(axis=0)
+    cells = np.ones(size, int)
+    indexed = np.sort(np.argsort(typical)[:_INDEXED_DIMENSIONS])
+    # Cells half a radius wide waste few tests; coarser ones are used if the index grows too large.
+    fineness = np.minimum(2 / typical[indexed], 4 * count)
+    while True:
+        cells[indexed] = np.maximum(fineness, 1)
+        first = np.clip((centers - radii) * cells, 0, cells - 1).astype(int)
+        spans = np.clip((centers + radii) * cells, 0, cells - 1).astype(int) - first + 1
+        entries = spans.prod(axis=1, dtype=float).sum()
+        if max(entries, cells.prod(dtype=float)) <= 2**20 + 8 * count:
+            break
+        fineness /= 1.25
+    field, cell = np.arange(count), np.zeros(count, int)
+    for dimension in indexed:
+        repeats = spans[field, dimension]
+        within = np.arange(repeats.sum()) - np.repeat(np.cumsum(repeats) - repeats, repeats)
+        field = np.repeat(field, repeats)
+        cell = np.repeat(cell, repeats) * cells[dimension] + first[field, dimension] + within
+    starts = np.concatenate([[0], np.cumsum(np.bincount(cell, minlength=cells.prod()))])
+    return cells, starts, field[np.argsort(cell, kind="stable")]

@@ -1,0 +1,214 @@
+"""Any supported observation space, seen as one flat vector of numbers: a *point*."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_features.checks import plain
+
+MAX_DIMENSIONS = 65_536
+# Many environments write "no bound" as the largest number of their dtype.
+_HUGE = 1e18
+
+
+class BadObservation(ValueError):
+    """Raised by a kernel that refuses a point. `Layout.explain` finds out why."""
+
+
+class Layout:
+    """The dimensions of a space, in the order of `gymnasium.spaces.flatten`.
+
+    Attributes:
+        low, high: Each dimension's bounds, infinite where it has none.
+        whole: Which dimensions take whole numbers only.
+        listed: Which come from a Discrete, MultiDiscrete or MultiBinary space. Outside its bounds
+            such a dimension is an error, whereas a Box's is clipped.
+        resolution: The relative rounding error of each dimension's dtype.
+    """
+
+    def __init__(self, space: spaces.Space, max_dimensions: int = MAX_DIMENSIONS) -> None:
+        leaves = list(_leaves(space))
+        self.space = space
+        self.size = sum(math.prod(leaf.shape) for leaf in leaves)
+        if not 1 <= self.size <= max_dimensions:
+            raise ValueError(
+                f"The observation has {self.size:,} dimensions, and a coder takes from 1 to "
+                f"{max_dimensions:,}. Select or compute the few that matter first, for example "
+                "with gymnasium.wrappers.TransformObservation."
+            )
+        columns = zip(*map(_dimensions, leaves), strict=True)
+        self.low, self.high, self.whole, self.listed, self.resolution = map(np.concatenate, columns)
+        self.low[self.low <= -_HUGE] = -np.inf
+        self.high[self.high >= _HUGE] = np.inf
+
+    def points(self, observation: Any) -> tuple[np.ndarray, bool]:
+        """One observation or a batch as rows of floats, and whether it was a batch."""
+        flat = _flatten(self.space, observation)
+        return (flat, True) if flat.ndim == 2 else (flat[None], False)
+
+    def point(self, observation: Any) -> np.ndarray:
+        """Exactly one observation as a vector of floats."""
+        flat = _flatten(self.space, observation)
+        if flat.ndim != 1:
+            raise _shape_error(self.space.shape or flat.shape[1:], np.shape(flat))
+        return flat
+
+    def writer(self, point: np.ndarray) -> Callable[[Any], None]:
+        """The quickest function that checks an observation's shape and copies it into `point`."""
+        shape = self.space.shape
+        shaped = point if shape is None else point.reshape(shape)
+        integers = (int, np.int64) if self.size == 1 and shape == () else ()
+        parts = self.space.spaces if isinstance(self.space, spaces.Tuple) else ()
+        length = len(parts) if all(part.shape == () for part in parts) else 0
+
+        def write(observation: Any) -> None:
+            kind = type(observation)
+            if kind is np.ndarray and observation.shape == shape:
+                shaped[...] = observation
+            elif kind in integers:
+                point[0] = observation
+            elif kind is tuple and len(observation) == length > 0:
+                point[:] = observation
+            else:
+                point[:] = self.point(observation)
+
+        return write
+
+    def explain(self, points: np.ndarray) -> ValueError:
+        """The error to raise after a kernel has refused one of `points`."""
+        points = np.atleast_2d(points)
+        outside = (points < self.low) | (points > self.high) | (points != np.floor(points))
+        suspects = np.isnan(points), self.listed & outside, self.whole & outside, np.isinf(points)
+        row, dimension = np.argwhere(next(found for found in suspects if found.any()))[0]
+        value = points[row, dimension]
+        where = f"Dimension {dimension} of " + (
+            "the observation" if len(points) == 1 else f"observation {row}"
+        )
+        if np.isfinite(value):
+            return ValueError(
+                f"{where} is {value:g}, but its space holds the whole numbers from "
+                f"{self.low[dimension]:.0f} to {self.high[dimension]:.0f}. Check that the "
+                "observation comes from the environment that this coder or agent was made for."
+            )
+        shown = "NaN" if np.isnan(value) else value
+        return ValueError(f"{where} is {shown}. Make the environment or sensor give a number.")
+
+
+def describe_space(space: Any) -> dict[str, Any]:
+    """A space as JSON data."""
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "spaces": [describe_space(part) for part in space.spaces]}
+    if isinstance(space, spaces.Dict):
+        parts = [[key, describe_space(part)] for key, part in space.spaces.items()]
+        return {"type": "Dict", "spaces": parts}
+    for kind, fields in _LEAF_FIELDS.items():
+        if isinstance(space, kind):
+            values = {field: plain(getattr(space, field)) for field in fields}
+            dtype = {"dtype": space.dtype.name} if kind is spaces.Box else {}
+            return {"type": kind.__name__, **values, **dtype}
+    raise _unsupported(space)
+
+
+def space_from_description(description: Mapping[str, Any]) -> spaces.Space:
+    """The inverse of `describe_space`."""
+    fields = dict(description)
+    name = fields.pop("type")
+    if name == "Tuple":
+        return spaces.Tuple([space_from_description(part) for part in fields["spaces"]])
+    if name == "Dict":
+        return spaces.Dict([(key, space_from_description(part)) for key, part in fields["spaces"]])
+    if name == "Box":
+        dtype: Any = np.dtype(fields["dtype"]).type
+        return spaces.Box(
+            np.array(fields["low"], dtype), np.array(fields["high"], dtype), dtype=dtype
+        )
+    return {kind.__name__: kind for kind in _LEAF_FIELDS}[name](**fields)
+
+
+_LEAF_FIELDS: dict[Any, tuple[str, ...]] = {
+    spaces.Box: ("low", "high"),
+    spaces.Discrete: ("n", "start"),
+    spaces.MultiDiscrete: ("nvec", "start"),
+    spaces.MultiBinary: ("n",),
+}
+
+
+def _leaves(space: Any) -> Iterator[Any]:
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        for part in space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces:
+            yield from _leaves(part)
+    elif isinstance(space, tuple(_LEAF_FIELDS)):
+        yield space
+    else:
+        raise _unsupported(space)
+
+
+def _unsupported(space: Any) -> TypeError:
+    return TypeError(
+        f"A {type(space).__name__} space cannot be coded. Use Box, Discrete, MultiDiscrete, "
+        "MultiBinary, or a Tuple or Dict of those; gymnasium.wrappers.FilterObservation drops "
+        "the other parts of a Dict."
+    )
+
+
+def _dimensions(leaf: Any) -> list[np.ndarray]:
+    if isinstance(leaf, spaces.Box):
+        low, high = leaf.low, leaf.high
+    elif isinstance(leaf, spaces.MultiBinary):
+        low, high = 0, 1
+    else:
+        low = np.asarray(leaf.start, float)
+        high = low + (leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec) - 1
+    whole = leaf.dtype.kind != "f"
+    columns = (
+        *(np.asarray(bound, float) for bound in (low, high)),
+        whole,
+        not isinstance(leaf, spaces.Box),
+        float(np.finfo(float if whole else leaf.dtype).eps),
+    )
+    return [np.broadcast_to(column, leaf.shape).ravel() for column in columns]
+
+
+def _flatten(space: Any, observation: Any) -> np.ndarray:
+    """An array of shape (dimensions,), or (batch, dimensions)."""
+    if space.shape is not None:
+        return _flatten_array(space.shape, observation)
+    if isinstance(space, spaces.Dict) and isinstance(observation, Mapping):
+        if missing := [key for key in space.spaces if key not in observation]:
+            raise ValueError(f"The observation lacks the keys {missing} of its Dict space.")
+        parts = [_flatten(part, observation[key]) for key, part in space.spaces.items()]
+    elif isinstance(space, spaces.Tuple) and isinstance(observation, tuple):
+        if len(observation) != len(space):
+            raise _shape_error((len(space),), (len(observation),))
+        parts = [_flatten(*pair) for pair in zip(space.spaces, observation, strict=True)]
+    elif isinstance(observation, list) and observation and isinstance(observation[0], dict | tuple):
+        return np.stack([_flatten(space, member) for member in observation])
+    else:
+        size = sum(math.prod(leaf.shape) for leaf in _leaves(space))
+        return _flatten_array((size,), observation)
+    if len({part.shape[:-1] for part in parts}) > 1:
+        raise ValueError("The parts of the observation are batches of different lengths.")
+    return np.concatenate(parts, axis=-1)
+
+
+def _flatten_array(shape: tuple[int, ...], observation: Any) -> np.ndarray:
+    array = np.asarray(observation)
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"An observation must be numbers of shape {shape}, not {observation!r}.")
+    if array.dtype != np.float32:
+        array = array.astype(np.float64, copy=False)
+    if array.shape == shape:
+        return array.reshape(-1)
+    if array.ndim and array.shape[1:] == shape:
+        return array.reshape(len(array), math.prod(shape))
+    raise _shape_error(shape, array.shape)
+
+
+def _shape_error(expected: tuple[int, ...], found: tuple[int, ...]) -> ValueError:
+    return ValueError(
+        f"Expected an observation of shape {expected}, but got shape {found}. "
+        "An agent takes what its wrapped environment emits; a coder takes the raw observation."
+    )

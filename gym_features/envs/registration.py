@@ -1,0 +1,40 @@
+"""Registering a `CompiledEnv` with Gymnasium, in both its single and its batched form."""
+
+from typing import Any
+
+import gymnasium as gym
+
+# Before 1.1, Gymnasium's vector environments had another interface; there `make_vec` uses its own.
+_HAS_BATCHED_FORM = hasattr(gym.vector, "AutoresetMode")
+
+_ENVIRONMENTS = {  # name: module, time limit
+    "Pond": ("pond", 500),
+    "RandomWalk": ("random_walk", None),
+    "DynaMaze": ("mazes", None),
+    "BlockingMaze": ("mazes", None),
+    "ShortcutMaze": ("mazes", None),
+    "CausalDriving": ("driving", 300),
+    "LaneKeeping": ("driving", 300),
+    "OccludedCrossing": ("driving", 300),
+    "ObstacleDriving": ("driving", 100),
+}
+
+
+def register(id: str, entry_point: str | type, **settings: Any) -> None:
+    """`gymnasium.register` for a `CompiledEnv`, which also gives `make_vec` the batched form.
+
+    Args:
+        entry_point: "module:Class", or a class defined at the top level of a module.
+    """
+    if not isinstance(entry_point, str):
+        entry_point = f"{entry_point.__module__}:{entry_point.__qualname__}"
+    batched = f"gym_features.envs.vector:{entry_point.replace(':', '.')}"
+    gym.register(
+        id, entry_point, vector_entry_point=batched if _HAS_BATCHED_FORM else None, **settings
+    )
+
+
+def register_all() -> None:
+    for name, (module, time_limit) in _ENVIRONMENTS.items():
+        entry_point = f"gym_features.envs.{module}:{name}Env"
+        register(f"gym_features/{name}-v0", entry_point, max_episode_steps=time_limit)

@@ -1,0 +1,125 @@
+"""Running an environment inside a compiled loop, where that is known to be the same process."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from gym_features.envs.compiled import CompiledEnv
+from gym_features.envs.dynamics import reset_dynamics, step_dynamics
+from gym_features.envs.twins import TWINS, Twin
+from gym_features.jit import compiled, records
+from gym_features.randomness import address_of, generator_at
+
+NO_LIMIT = 2**62
+
+
+@compiled
+class World(NamedTuple):
+    """An environment under its time limit, for kernels. `observation` and `legal` are outputs."""
+
+    dynamics: Any
+    states: np.ndarray
+    rng: int
+    first_action: int
+    time_limit: int
+    elapsed: np.ndarray
+    observation: np.ndarray
+    legal: np.ndarray
+
+    def reset(self) -> None:
+        rng = generator_at(self.rng)
+        reset_dynamics(self.dynamics, self.states[0], rng, self.observation, self.legal)
+        self.elapsed[0] = 0
+
+    def step(self, action: int) -> tuple[float, bool, bool]:
+        """Take an action, counted from 0, and give (reward, terminated, truncated)."""
+        action, rng = action + self.first_action, generator_at(self.rng)
+        reward, terminated = step_dynamics(
+            self.dynamics, self.states[0], action, rng, self.observation, self.legal
+        )
+        self.elapsed[0] += 1
+        return reward, terminated, self.elapsed[0] >= self.time_limit
+
+
+class Simulation(NamedTuple):
+    """A stack of wrappers and an environment that `World` reproduces exactly."""
+
+    env: Any
+    dynamics: Any
+    twin: Twin | None
+    time_limits: list[TimeLimit]
+
+    @contextmanager
+    def running(self) -> Iterator[World]:
+        """Take over from the environment, which has been reset, and hand back where we got to."""
+        env, twin = self.env, self.twin
+        states = env.states if twin is None else records(1, **twin.state)
+        if twin is not None:
+            states[0] = tuple(np.ravel(getattr(env, twin.state_attribute)))
+        generator = env.np_random
+        limits: Any = self.time_limits
+        world = World(
+            self.dynamics,
+            states,
+            address_of(generator),
+            int(env.action_space.start),
+            min((int(limit._max_episode_steps) for limit in limits), default=NO_LIMIT),
+            np.array([limits[0]._elapsed_steps if limits else 0]),
+            np.zeros(env.observation_space.shape, env.observation_space.dtype).reshape(-1),
+            np.zeros(env.action_space.n * hasattr(self.dynamics, "action_mask"), np.int8),
+        )
+        try:
+            yield world
+        finally:
+            for limit in limits:
+                limit._elapsed_steps = int(world.elapsed[0])
+            if twin is not None:
+                values = states[0].item()
+                setattr(env, twin.state_attribute, np.array(values) if values[1:] else values[0])
+
+
+def simulation_of(stack: Sequence[Any]) -> Simulation | None:
+    """The simulation of wrappers around an environment (the last), or None if there is any doubt."""
+    *wrappers, env = stack
+    transparent = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+    if not all(type(wrapper) in transparent and is_unpatched(wrapper) for wrapper in wrappers):
+        return None
+    kind = type(env)
+    twin = TWINS.get(f"{kind.__module__}.{kind.__qualname__}")
+    if twin is None and not isinstance(env, CompiledEnv):
+        return None
+    if env.render_mode is not None or not isinstance(env.action_space, gym.spaces.Discrete):
+        return None
+    if twin is None:
+        inherits = kind.step is CompiledEnv.step and kind.reset is CompiledEnv.reset
+        dynamics = env.dynamics if inherits and is_unpatched(env, CompiledEnv) else None
+    else:
+        standard = env.action_space.start == 0 and env.observation_space.dtype in (np.float32, int)
+        dynamics = twin.read_dynamics(env) if standard and is_unpatched(env) else None
+    time_limits = [wrapper for wrapper in wrappers if type(wrapper) is TimeLimit]
+    return None if dynamics is None else Simulation(env, dynamics, twin, time_limits)
+
+
+def is_unpatched(instance: Any, kind: type | None = None) -> bool:
+    """Whether each method of the class is still the one from its own file, on `instance` too."""
+    kind = kind or type(instance)
+    if any(callable(getattr(kind, name, None)) for name in vars(instance)):
+        return False
+    return _are_original(kind, tuple(filter(callable, vars(kind).values())))
+
+
+@functools.lru_cache(maxsize=256)
+def _are_original(kind: type, methods: tuple[Any, ...]) -> bool:
+    home = sys.modules[kind.__module__]
+    return all(
+        isinstance(method, type | staticmethod)
+        or (inspect.isfunction(method) and method.__globals__ is vars(home))
+        for method in methods
+    )

@@ -1,0 +1,222 @@
+"""How kernels are written, compiled and called.
+
+A *kernel* is a function compiled by Numba that allocates nothing. A *struct* is a NamedTuple of
+numbers, arrays and other structs whose methods are kernels. Structs with the same methods are
+interchangeable, and `bind` compiles one piece of machine code for each combination in use.
+"""
+
+import functools
+import hashlib
+import inspect
+import logging
+import re
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core import event, types
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
+from numba.extending import lower_builtin, overload, register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
+
+# One element of a structured array, as kernels see it: its fields are attributes.
+Record = Any
+
+# Without the runtime there is no reference counting, which would cost more than the arithmetic.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_INLINED = {"forceinline": True}  # callees inherit the other options
+_PACKAGE = Path(__file__).parent
+_methods: dict[tuple[type, str], Callable[..., Any]] = {}
+_entry_points: dict[Hashable, Callable[..., Any]] = {}
+
+
+def kernel(function: F) -> F:
+    """Let other kernels call `function`. Called from Python, it stays plain Python."""
+    return register_jitable(**_INLINED)(function)
+
+
+def allocating_kernel(function: F) -> F:
+    """A kernel whose callees may make arrays. It must not return one, which would leak."""
+    return register_jitable(_nrt=True, **_INLINED)(function)
+
+
+def compiled(struct: C) -> C:
+    """Make the methods of a NamedTuple callable from kernels."""
+    if not issubclass(struct, tuple) or not hasattr(struct, "_fields"):
+        raise TypeError(
+            f"@compiled needs a NamedTuple: write `class {struct.__name__}(NamedTuple)`."
+        )
+    for name, member in vars(struct).items():
+        if inspect.isfunction(member) and member.__module__ != "collections":
+            _methods[struct, name] = kernel(member)
+    return struct
+
+
+@infer_getattr
+class _StructMethods(AttributeTemplate):
+    """Tells Numba that `struct.method(*arguments)` is the kernel `method(struct, *arguments)`."""
+
+    key = types.BaseNamedTuple
+
+    def generic_resolve(self, struct: Any, name: str) -> Any:
+        method = _methods.get((struct.instance_class, name))
+        return method and types.BoundFunction(_call_template(struct, method), struct)
+
+
+@functools.cache
+def _call_template(struct: Any, method: Any) -> type:
+    class Call(AbstractTemplate):
+        key = (struct, method)
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            function = self.context.resolve_value_type(method)
+            return function.get_call_type(self.context, (struct, *arguments), keywords).as_method()
+
+    @lower_builtin(Call.key, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        function = context.typing_context.resolve_value_type(method)
+        signature = function.get_call_type(context.typing_context, signature.args, {})
+        implementation = context.get_function(function, signature)
+        context.add_linking_libs(getattr(implementation, "libs", ()))
+        return implementation(builder, arguments)
+
+    return Call
+
+
+def optional_method(default: F) -> F:
+    """A kernel that calls its first argument's method of the same name, or else `default`."""
+
+    @overload(default, jit_options=_INLINED, strict=False)
+    def find_method(self: Any, *_: Any) -> Any:
+        return getattr(self.instance_class, default.__name__, default)
+
+    return default
+
+
+def records(count: int, /, **fields: Any) -> np.ndarray:
+    """Zeroed mutable state with named fields, such as `records(1, steps=int, total=float)`."""
+    return np.zeros(count, np.dtype(list(fields.items()), align=True))
+
+
+def enlarged(array: np.ndarray, length: int, axis: int = 0) -> np.ndarray:
+    """A copy of `array` padded with zeros to `length` along `axis`. Kernels cannot do this."""
+    shape = (*array.shape[:axis], length, *array.shape[axis + 1 :])
+    larger = np.zeros(shape, array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger
+
+
+class Bound(functools.partial):
+    """A compiled kernel with its leading arguments filled in. It can be pickled and copied."""
+
+    recipe: tuple[Callable[..., Any], tuple[Any, ...], tuple[Any, ...]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebind, self.recipe
+
+
+def bind(function: Callable[..., Any], *fixed: Any, like: tuple[Any, ...] = ()) -> Bound:
+    """Compile `function(*fixed, *like)` and return it with `fixed` filled in.
+
+    The call skips Numba's type dispatch, which costs more than most kernels. So each later argument
+    **must** have the type of its example in `like`: for an array, the same dtype and number of
+    dimensions, and C order if the example has it.
+    """
+    arguments = (*fixed, *like)
+    key = (function, _type_key(arguments))
+    if key not in _entry_points:
+        _entry_points[key] = _compile(function, arguments)
+    bound = Bound(_entry_points[key], *fixed)
+    bound.recipe = (function, fixed, like)
+    return bound
+
+
+def _rebind(function: Callable[..., Any], fixed: tuple[Any, ...], like: tuple[Any, ...]) -> Bound:
+    return bind(function, *fixed, like=like)
+
+
+def _type_key(value: Any) -> Hashable:
+    """What decides a value's Numba type, many times cheaper to find than the type."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.c_contiguous
+    if isinstance(value, tuple):
+        return type(value), *map(_type_key, value)
+    return type(value)
+
+
+def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    signature = tuple(map(numba.typeof, arguments))
+    modules = {function.__module__, *(struct.__module__ for struct in _structs(arguments))}
+    dispatcher = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
+    # We cannot tell when a user's own code has changed, so that is compiled in each process.
+    if all(module.startswith(f"{__package__}.") for module in modules):
+        stamped = _stamped(function, signature, modules)
+        try:
+            dispatcher = numba.njit(stamped, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+        except RuntimeError:
+            logging.getLogger(__package__).info("No folder can be written: kernels are not cached.")
+    with event.install_listener("numba:compile", _CompileNotice()):
+        return dispatcher.compile(signature)
+
+
+def _structs(value: Any) -> Iterator[type]:
+    if isinstance(value, tuple):
+        if type(value) is not tuple:
+            yield type(value)
+        for member in value:
+            yield from _structs(member)
+
+
+def _stamped(function: Any, signature: tuple[Any, ...], modules: set[str]) -> Callable[..., Any]:
+    """A copy of `function` whose name, and so its cache file, depends on all that it is made from.
+
+    Numba watches only the function's own file, and would run stale code after a callee changed.
+    A file for each signature also keeps processes that compile at once from mixing up their entries.
+    """
+    digest = hashlib.sha256(f"{signature} {numba.config.BOUNDSCHECK}".encode())
+    for module in sorted(_with_imports(modules)):
+        digest.update(_source(module))
+    copy = FunctionType(function.__code__, function.__globals__, function.__name__)
+    copy.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:20]}"
+    return copy
+
+
+def _with_imports(modules: set[str]) -> set[str]:
+    found: set[str] = set()
+    pending = list(modules)
+    while pending:
+        if (module := pending.pop()) not in found:
+            found.add(module)
+            pending += _imports(module)
+    return found
+
+
+@functools.cache
+def _imports(module: str) -> list[str]:
+    return re.findall(rf"^from ({__package__}\S*) import", _source(module).decode(), re.MULTILINE)
+
+
+@functools.cache
+def _source(module: str) -> bytes:
+    path = _PACKAGE.joinpath(*module.split(".")[1:])
+    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, _: event.Event) -> None:
+        _announce_compiling()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    logging.getLogger(__package__).warning(
+        "gym-features is compiling its kernels for their first use; this takes a few seconds."
+    )

@@ -1,0 +1,144 @@
+"""Finding the coder in a stack of wrappers, and putting the same coder on another environment."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import gymnasium as gym
+
+from gym_features.coders import Coder
+from gym_features.coders.layout import describe_space
+from gym_features.wrappers.coding import CODINGS, Coding
+
+# These change observations in `step`, and keep their space, so nothing else gives them away.
+_ALTERING = {"VecNormalize", "VecFrameStack", "DelayObservation", "MaxAndSkipObservation"}
+_ALTERING_BASES = {"ObservationWrapper", "VectorObservationWrapper"}
+
+
+def is_vector(env: Any) -> bool:
+    """Whether `env` is a vector environment, Gymnasium's or Stable-Baselines3's."""
+    return not isinstance(env, gym.Env) and hasattr(env, "num_envs")
+
+
+def observation_space_of(env: Any) -> gym.Space:
+    """The space of one member's observations."""
+    return env.single_observation_space if _is_gym_vector(env) else env.observation_space
+
+
+def action_space_of(env: Any) -> gym.Space:
+    """The space of one member's actions."""
+    return env.single_action_space if _is_gym_vector(env) else env.action_space
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """`env`, and then each environment beneath it, down into a vector's first member."""
+    while env is not None:
+        yield env
+        inside = vars(env)
+        if "envs" in inside:
+            env = inside["envs"][0]
+        elif hasattr(env, "unwrapped") and env.unwrapped is not env:
+            env = inside.get("env", inside.get("venv"))
+        else:
+            env = None
+
+
+def find_coder(env: Any) -> Coder | None:
+    """The coder whose output `env` emits, or None if its observations are not coded.
+
+    Raises:
+        ValueError: A wrapper changes the coded observations, or a vector's members differ.
+    """
+    altering = None
+    for layer in layers(env):
+        coder = _own_coder(layer)
+        if coder is None:
+            altering = layer if _alters_observations(layer) else altering
+        elif altering is None and coder.output_space == observation_space_of(env):
+            return coder
+        else:
+            raise ValueError(
+                f"{type(altering or env).__name__} changes the coded observations, so they are no "
+                "longer features. Move it inside the coding wrapper: gf.TileCoding(Wrapper(env))."
+            )
+    return None
+
+
+def apply_coder(coder: Coder | None, env: Any) -> Any:
+    """`env`, single or vector, coded as by `coder`. One that is so coded already is returned."""
+    if coder is None or coder.kind not in CODINGS:
+        return env
+    if (present := find_coder(env)) is not None:
+        check_same_coding(coder, present)
+        return env
+    if _outline(describe_space(observation_space_of(env))) != _outline(coder.settings()["space"]):
+        raise ValueError(
+            f"The coder was made for {coder.input_space}, but this environment observes "
+            f"{observation_space_of(env)}. Give an environment like the one it was trained on."
+        )
+    if is_vector(env):
+        from gym_features.wrappers import vector
+
+        return vector.CODINGS[coder.kind](env, **coder.arguments)
+    return CODINGS[coder.kind](env, **coder.arguments)
+
+
+def check_same_coding(expected: Coder | None, found: Coder | None) -> None:
+    """Raise ValueError unless the two coders give the same features."""
+    if expected is None or found is None or expected.kind != found.kind:
+        cause = f"it has {found or 'no coding'}, and the agent has {expected or 'no coding'}"
+        if expected is found:
+            return
+    else:
+        ours, theirs = expected.settings(), found.settings()
+        # The bounds in use are among the settings, so those that the space declares do not matter.
+        for settings in (ours, theirs) if "low" in ours else ():
+            settings["space"] = _outline(settings["space"])
+        differing = [name for name in ours if ours[name] != theirs.get(name)]
+        if not differing:
+            return
+        cause = f"it differs in {', '.join(differing)}"
+    raise ValueError(
+        f"The environment is coded differently from the agent: {cause}. "
+        "Use agent.wrap(env) on the raw environment to get the agent's own coding."
+    )
+
+
+def _outline(description: Any) -> Any:
+    """A space's description with only the shape left of each Box."""
+    if isinstance(description, list):
+        return [_outline(part) for part in description]
+    if not isinstance(description, dict):
+        return description
+    if description["type"] == "Box":
+        return np.shape(description["low"])
+    return {key: _outline(value) for key, value in description.items()}
+
+
+def _is_gym_vector(env: Any) -> bool:
+    return isinstance(env, gym.vector.VectorEnv)
+
+
+def _own_coder(layer: Any) -> Coder | None:
+    inside = vars(layer)
+    if isinstance(inside.get("coder"), Coder):
+        return inside["coder"]
+    if "envs" in inside:
+        members = [find_coder(member) for member in inside["envs"]]
+    elif "env_fns" in inside:  # the members live in other processes, so look at a copy of one
+        with closing(inside["env_fns"][0]()) as member:
+            return find_coder(member)
+    elif "remotes" in inside and any(layer.env_is_wrapped(Coding)):  # SB3's SubprocVecEnv
+        members = layer.get_attr("coder")
+    else:
+        return None
+    for member in members[1:]:
+        check_same_coding(members[0], member)
+    return members[0]
+
+
+def _alters_observations(layer: Any) -> bool:
+    names = {kind.__name__ for kind in type(layer).__mro__}
+    if "VecNormalize" in names and not layer.norm_obs:
+        return False
+    return bool(names & (_ALTERING | _ALTERING_BASES)) and not isinstance(layer, Coding)

@@ -1,0 +1,82 @@
+"""Coders as wrappers for vector environments, in any autoreset mode. This is `gf.vector`."""
+
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import batch_space
+
+from gym_features import coders
+from gym_features.wrappers.coding import make_coder
+
+if not hasattr(gym.vector, "AutoresetMode"):
+    raise ImportError(
+        f"gf.vector needs gymnasium 1.1 or later, and this is {gym.__version__}. "
+        "Upgrade it, or wrap each member: gym.make_vec(id, wrappers=[gf.TileCoding])."
+    )
+
+
+class Coding(gym.vector.VectorWrapper):
+    """Codes a whole batch of observations in one call. Arguments are as for one environment."""
+
+    coder_class: ClassVar[type[coders.Coder]]
+
+    def __init__(self, env: gym.vector.VectorEnv, **settings: Any) -> None:
+        super().__init__(env)
+        self.coder = make_coder(self.coder_class, env.single_observation_space, settings)
+        self.single_observation_space = self.coder.output_space
+        self.observation_space = batch_space(self.coder.output_space, env.num_envs)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        observations, info = self.env.reset(seed=seed, options=options)
+        return self.coder.encode(observations), info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        if "final_obs" in info:
+            final = np.full(self.num_envs, None, object)
+            for member in np.flatnonzero(info["_final_obs"]):
+                final[member] = self.coder.encode_one(info["final_obs"][member])
+            info = {**info, "final_obs": final}
+        return self.coder.encode(observations), rewards, terminated, truncated, info
+
+
+class TileCoding(Coding):
+    """`gf.TileCoding` for a vector environment."""
+
+    coder_class = coders.TileCoder
+
+
+class CoarseCoding(Coding):
+    """`gf.CoarseCoding` for a vector environment."""
+
+    coder_class = coders.CoarseCoder
+
+
+class StateAggregation(Coding):
+    """`gf.StateAggregation` for a vector environment."""
+
+    coder_class = coders.AggregationCoder
+
+
+class OneHot(Coding):
+    """`gf.OneHot` for a vector environment."""
+
+    coder_class = coders.OneHotCoder
+
+
+class RadialBasis(Coding):
+    """`gf.RadialBasis` for a vector environment."""
+
+    coder_class = coders.RadialCoder
+
+
+class FourierBasis(Coding):
+    """`gf.FourierBasis` for a vector environment."""
+
+    coder_class = coders.FourierCoder
+
+
+CODINGS: dict[str, type[Coding]] = {
+    coding.coder_class.kind: coding for coding in Coding.__subclasses__()
+}
