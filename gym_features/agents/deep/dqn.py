@@ -1,0 +1,358 @@
+"""SB3's DQN with exploration objects, prioritized replay, Double DQN and action masks."""
+
+import io
+import math
+import os
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import stable_baselines3
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedule
+from stable_baselines3.common.utils import polyak_update
+from stable_baselines3.dqn.policies import DQNPolicy
+
+from gym_features import checks
+from gym_features.agents.deep import dqn_file
+from gym_features.agents.deep.coded_policy import CodedPolicy
+from gym_features.agents.deep.masks import MaskTracker
+from gym_features.agents.deep.q_functions import q_function_of
+from gym_features.agents.deep.replay import DictReplay, Replay, draw_batch
+from gym_features.agents.deep.td_loss import TDLoss
+from gym_features.agents.exploration import EpsilonGreedy, Exploration, as_exploration
+from gym_features.coders import Coder, coder_from_settings
+from gym_features.randomness import new_stream
+from gym_features.storage import atomic_write
+from gym_features.wrappers.stack import apply_coder, check_same_coding, find_coder
+
+if not hasattr(stable_baselines3.common.buffers, "NStepReplayBuffer"):
+    raise ImportError(
+        f"DQN needs stable-baselines3 2.7 or later, not {stable_baselines3.__version__}: "
+        "pip install -U stable-baselines3. The `imitation` extra pins an older one, so keep that "
+        "in a virtual environment of its own."
+    )
+
+# SB3's `exploration_rate` can be set to anything at any time. This has every epsilon, by step.
+_ANY_EPSILON_STEPS = 2**32
+_ANY_EPSILON = EpsilonGreedy(0.0, end=1.0, steps=_ANY_EPSILON_STEPS)
+
+
+class DQN(stable_baselines3.DQN):
+    """Stable-Baselines3's DQN, with defaults for coded features and a few additions.
+
+    Every argument of SB3's works as it does there. With no addition in use, so do the random draws:
+    the same settings and seed give the same run.
+
+    Args:
+        policy: "CodedPolicy", or any of SB3's.
+        n_steps: The length of the returns. Left out, 4; or 1 with a `replay_buffer_class`.
+        exploration: `EpsilonGreedy`, `Boltzmann` or `RandomNoise`, in place of SB3's epsilon.
+        double: Choose the next action by the trained network, and value it by the target network.
+        prioritized: Replay transitions in proportion to |TD error| ** `priority_alpha`.
+        priority_beta: The exponent of the importance weights at first. It rises to 1 over `learn`.
+        use_masks: Follow `info["action_mask"]`, in acting and in targets.
+
+    Attributes:
+        coder: The coder of the environment's coding wrapper, or None for raw observations.
+    """
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        **stable_baselines3.DQN.policy_aliases,
+        "CodedPolicy": CodedPolicy,
+    }
+
+    def __init__(
+        self,
+        policy: str | type[DQNPolicy],
+        env: GymEnv | str,
+        learning_rate: float | Schedule = 4e-3,
+        buffer_size: int = 100_000,
+        learning_starts: int = 500,
+        batch_size: int = 128,
+        *,
+        train_freq: int | tuple[int, str] = 16,
+        gradient_steps: int = 4,
+        n_steps: int | None = None,
+        target_update_interval: int = 200,
+        exploration_fraction: float = 0.05,
+        exploration_final_eps: float = 0.02,
+        exploration: Exploration | None = None,
+        double: bool = True,
+        prioritized: bool = False,
+        priority_alpha: float = 0.6,
+        priority_beta: float = 0.4,
+        use_masks: bool = True,
+        _init_setup_model: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        if not callable(learning_rate):
+            learning_rate = checks.number("learning_rate", learning_rate, 0)
+        super().__init__(
+            policy,
+            env,
+            learning_rate,
+            checks.whole_number("buffer_size", buffer_size),
+            checks.whole_number("learning_starts", learning_starts, 0),
+            checks.whole_number("batch_size", batch_size),
+            train_freq=train_freq,
+            gradient_steps=checks.whole_number("gradient_steps", gradient_steps, -1),
+            target_update_interval=checks.whole_number(
+                "target_update_interval", target_update_interval
+            ),
+            exploration_fraction=checks.number("exploration_fraction", exploration_fraction, 0),
+            exploration_final_eps=checks.number(
+                "exploration_final_eps", exploration_final_eps, 0, 1
+            ),
+            _init_setup_model=False,
+            **kwargs,
+        )
+        if n_steps is None:
+            n_steps = 4 if self._has_own_buffer else 1
+        self.n_steps = checks.whole_number("n_steps", n_steps)
+        self.exploration = None if exploration is None else as_exploration(exploration)
+        self.double = checks.flag("double", double)
+        self.prioritized = checks.flag("prioritized", prioritized)
+        self.priority_alpha = checks.number("priority_alpha", priority_alpha, 0, 1)
+        self.priority_beta = checks.number("priority_beta", priority_beta, 0, 1)
+        self.use_masks = checks.flag("use_masks", use_masks)
+        self.format_version = dqn_file.FORMAT_VERSION
+        coder = None if self.env is None else find_coder(self.env)
+        self.coder_settings = None if coder is None else coder.settings()
+        self.remembered_masks: dict[str, list[int]] = {}
+        if _init_setup_model:
+            self._setup_model()
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        self._update_learning_rate(self.policy.optimizer)
+        buffer: Any = self.replay_buffer
+        if self.prioritized:
+            buffer.beta = 1 - (1 - self.priority_beta) * max(self._current_progress_remaining, 0)
+            self.logger.record("train/priority_beta", buffer.beta)
+        total_loss = 0.0
+        for _ in range(gradient_steps):
+            batch = draw_batch(buffer, batch_size, self.gamma, self._vec_normalize_env)
+            next_values = self._q.target_values(batch.next_observations)
+            ranking = self._q.values(batch.next_observations) if self.double else next_values
+            targets = self._loss.targets(batch, next_values, ranking)
+            values = self._q.values_to_train(batch.observations)
+            loss, errors, gradient = self._loss(batch, values, targets)
+            if not math.isfinite(loss):
+                raise self._diverged()
+            self._q.descend(gradient, self.max_grad_norm)
+            if self.prioritized:
+                buffer.update_priorities(batch.slots, errors)
+            total_loss += loss
+        self._n_updates += gradient_steps
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record("train/loss", total_loss / max(gradient_steps, 1))
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[np.ndarray, Any]:
+        """As in SB3, and never an action that `action_masks` gives a 0.
+
+        Given no masks, a model of a Discrete space avoids what it has seen masked in that state.
+        """
+        values, is_batch = self._q.observed_values(observation)
+        masks = self._masks.for_prediction(observation, len(values), action_masks)
+        if deterministic:
+            actions = (values if masks is None else np.where(masks, values, -np.inf)).argmax(axis=1)
+        else:
+            actions = self._explore(values, masks, self._prediction_stream)
+        return (actions if is_batch else actions.squeeze(0)), state
+
+    def q_values(self, observation: Any) -> np.ndarray:
+        """The value of each action, for one observation or for each in a batch."""
+        values, is_batch = self._q.observed_values(observation)
+        return values if is_batch else values[0]
+
+    def wrap(self, env: Any) -> Any:
+        """A raw environment, coded as the one that this model learns from."""
+        return apply_coder(self.coder, env)
+
+    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
+        check_same_coding(self.coder, find_coder(env))
+        super().set_env(env, force_reset)
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        super().set_random_seed(seed)
+        seeds = np.random.SeedSequence(seed).spawn(3)
+        self._acting_stream, self._prediction_stream, replay_stream = map(new_stream, seeds)
+        if isinstance(self.replay_buffer, Replay) and not self._draws_like_sb3:
+            self.replay_buffer.stream = replay_stream
+
+    def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
+        """Write SB3's zip file, whole or not at all, with the coder's settings in it."""
+        if not all(parameter.norm().isfinite() for parameter in self.q_net.parameters()):
+            raise self._diverged()
+        if isinstance(path, io.BufferedIOBase):
+            return super().save(path, exclude, include)
+        with atomic_write(path if Path(path).suffix else f"{os.fspath(path)}.zip") as file:
+            return super().save(file, exclude, include)  # type: ignore[arg-type]
+
+    @classmethod
+    def load(cls, path: Any, env: GymEnv | None = None, *args: Any, **kwargs: Any) -> Self:
+        """As in SB3. Raises ValueError if `env` is coded differently from the saved model."""
+        saved = dqn_file.read_plain_data(path)
+        if env is not None and "coder_settings" in saved:
+            check_same_coding(_coder(saved["coder_settings"]), find_coder(env))
+        return super().load(path, env, *args, **kwargs)
+
+    def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
+        present = self.replay_buffer
+        super().load_replay_buffer(path, truncate_last_traj)
+        if self.prioritized != (getattr(self.replay_buffer, "priorities", None) is not None):
+            self.replay_buffer = present
+            raise ValueError(
+                f"The model has prioritized={self.prioritized}, unlike the one that saved this "
+                f"buffer. Load the model with prioritized={not self.prioritized}."
+            )
+
+    @property
+    def _has_own_buffer(self) -> bool:
+        return self.replay_buffer_class is None and not self.optimize_memory_usage
+
+    @property
+    def _draws_like_sb3(self) -> bool:
+        return self.exploration is None and not self.double and not self.prioritized
+
+    def _setup_model(self) -> None:
+        if self.action_space.start != 0:  # type: ignore[attr-defined]
+            raise ValueError(
+                f"DQN numbers actions from 0, unlike {self.action_space}. "
+                "Shift them with gymnasium.wrappers.TransformAction."
+            )
+        self.coder = _coder(self.coder_settings)
+        if issubclass(self.policy_class, CodedPolicy):
+            self.device = torch.device("cpu")
+        if self._has_own_buffer:
+            self._setup_with_own_buffer()
+        elif self.prioritized:
+            raise ValueError(
+                "prioritized=True brings its own replay buffer: leave out replay_buffer_class "
+                "and optimize_memory_usage."
+            )
+        else:
+            super()._setup_model()
+        self._q = q_function_of(self.policy)
+        self._loss = TDLoss()
+        self._masks = MaskTracker(self.observation_space, self.action_space, self.remembered_masks)
+
+    def _setup_with_own_buffer(self) -> None:
+        is_dict = isinstance(self.observation_space, spaces.Dict)
+        self.replay_buffer = (DictReplay if is_dict else Replay)(
+            self.buffer_size,
+            self.observation_space,
+            self.action_space,  # type: ignore[arg-type]
+            device=self.device,
+            n_envs=self.n_envs,
+            alpha=self.priority_alpha if self.prioritized else None,
+            n_steps=self.n_steps,
+            gamma=self.gamma,
+            **self.replay_buffer_kwargs,
+        )
+        # SB3 keeps a buffer that is there already, but would record its own choice of one.
+        n_steps, self.n_steps = self.n_steps, 1
+        super()._setup_model()
+        self.n_steps, self.replay_buffer_class = n_steps, None
+
+    def _setup_learn(
+        self,
+        total_timesteps: int,
+        callback: Any = None,
+        reset_num_timesteps: bool = True,
+        *args: Any,
+    ) -> Any:
+        if self.env is None:
+            raise ValueError("This model has no environment to learn from: give `load` an env=.")
+        resets = reset_num_timesteps or self._last_obs is None
+        if resets and isinstance(self.replay_buffer, Replay):
+            self.replay_buffer.cut_episodes()
+        total_timesteps = checks.whole_number("total_timesteps", total_timesteps, 0)
+        prepared = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args)
+        self._q = q_function_of(self.policy)
+        if resets and self.use_masks:
+            self._masks.after_reset(self.env, self._last_obs)
+        return prepared
+
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
+        rollout = super().collect_rollouts(*args, **kwargs)
+        if not rollout.continue_training:
+            # SB3 drops the step that a callback stops at, so the next `learn` must start afresh.
+            self._last_obs = None
+        return rollout
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
+    ) -> Any:
+        masks = self._masks.current
+        if self.num_timesteps >= learning_starts:
+            actions = self._explore(self._q.values(self._last_obs), masks, self._acting_stream)
+        elif self._draws_like_sb3 and masks is None:
+            return super()._sample_action(learning_starts, action_noise, n_envs)
+        else:
+            equal = np.zeros((n_envs, self._masks.n_actions))
+            actions = _ANY_EPSILON.choose(equal, 0, self._acting_stream, masks)
+        return actions, actions
+
+    def _explore(self, values: np.ndarray, masks: Any, stream: np.ndarray) -> np.ndarray:
+        if self.exploration is not None:
+            return self.exploration.choose(values, self.num_timesteps, stream, masks)
+        if not self._draws_like_sb3 or masks is not None:
+            step = int(self.exploration_rate * _ANY_EPSILON_STEPS)
+            return _ANY_EPSILON.choose(values, step, stream, masks)
+        if np.random.rand() < self.exploration_rate:  # noqa: NPY002
+            return np.array([self.action_space.sample() for _ in values])
+        return values.argmax(axis=1)
+
+    def _store_transition(
+        self,
+        replay_buffer: Any,
+        buffer_action: Any,
+        new_obs: Any,
+        reward: Any,
+        dones: Any,
+        infos: Any,
+    ) -> None:
+        if not all(map(math.isfinite, reward.tolist())):
+            self._last_obs = None
+            raise ValueError(
+                f"The environment gave the reward {reward} at step {self.num_timesteps:,}. "
+                "Rewards must be finite numbers."
+            )
+        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        if self.use_masks:
+            self._masks.after_step(self.env, new_obs, dones, infos, replay_buffer)
+
+    def _on_step(self) -> None:
+        self._n_calls += 1
+        if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
+            self._q.update_target(self.tau)
+            polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
+        if self.exploration is None:
+            self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
+        else:
+            self.exploration_rate = self.exploration.at(self.num_timesteps)
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
+
+    def _excluded_save_params(self) -> list[str]:
+        streams = "_acting_stream", "_prediction_stream"
+        return [*super()._excluded_save_params(), "coder", "_q", "_loss", "_masks", *streams]
+
+    def _diverged(self) -> Exception:
+        return ValueError(
+            f"The network's values are no longer finite after {self.num_timesteps:,} steps. "
+            "Lower learning_rate, or scale down the rewards and observations."
+        )
+
+
+def _coder(settings: dict[str, Any] | None) -> Coder | None:
+    return None if settings is None else coder_from_settings(settings)

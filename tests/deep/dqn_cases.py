@@ -1,0 +1,56 @@
+"""Small environments and shorthands that the DQN tests share."""
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+
+import gym_features as gf
+
+WRAPPERS = {
+    "tiles": lambda: gf.TileCoding(gym.make("MountainCar-v0"), tilings=4, tiles=4),
+    "dense tiles": lambda: gf.TileCoding(gym.make("MountainCar-v0"), tiles=3, dense=True),
+    "hashed tiles": lambda: gf.TileCoding(gym.make("MountainCar-v0"), hash_size=100),
+    "coarse": lambda: gf.CoarseCoding(gym.make("MountainCar-v0"), fields=40, radius=0.3),
+    "aggregation": lambda: gf.StateAggregation(gym.make("MountainCar-v0"), bins=5),
+    "one-hot": lambda: gf.OneHot(gym.make("Blackjack-v1")),
+    "radial": lambda: gf.RadialBasis(gym.make("MountainCar-v0"), centers=4),
+    "fourier": lambda: gf.FourierBasis(gym.make("MountainCar-v0"), order=2),
+}
+
+
+def car(**coding):
+    return gf.TileCoding(gym.make("MountainCar-v0"), **coding)
+
+
+def weights(model):
+    return torch.cat([p.detach().ravel() for p in model.q_net.parameters()]).numpy().copy()
+
+
+def set_table(network, values):
+    """Make a network without hidden layers give `values[state]`."""
+    table = torch.tensor(values, dtype=torch.float32).T
+    network.load_state_dict({"q_net.0.weight": table, "q_net.0.bias": torch.zeros(len(table))})
+
+
+class Scripted(gym.Env):
+    """Goes from state 0 to state 1 and stays. The rest is as given."""
+
+    def __init__(self, actions=2, reward=0.0, terminated=False, truncated=False, masks=None):
+        self.observation_space, self.action_space = spaces.Discrete(2), spaces.Discrete(actions)
+        self.outcome = reward, terminated, truncated
+        self.masks = masks
+        self.taken = []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = 0
+        return 0, self.info()
+
+    def step(self, action):
+        self.taken.append((self.state, int(action)))
+        self.state = 1
+        return 1, *self.outcome, self.info()
+
+    def info(self):
+        return {} if self.masks is None else {"action_mask": np.int8(self.masks[self.state])}

@@ -1,0 +1,282 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import stable_baselines3 as sb3
+import torch
+from deep.dqn_cases import WRAPPERS, Scripted, car, set_table, weights
+from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecNormalize
+
+import gym_features as gf
+from gym_features.agents import DQN, Boltzmann, EpsilonGreedy, RandomNoise
+
+EXPLORATIONS = [None, EpsilonGreedy(0.5), Boltzmann(5.0), RandomNoise(3.0)]
+
+
+def table_model(env, values, target_values=None, **options):
+    """A model whose values are a table, which plain gradient descent of step 1 trains."""
+    layers = {"net_arch": [], "optimizer_class": torch.optim.SGD}
+    defaults = {"learning_rate": 1.0, "n_steps": 1, "double": False, "gradient_steps": 0}
+    options = defaults | {"train_freq": 1, "learning_starts": 0} | options
+    model = DQN("CodedPolicy", env, policy_kwargs=layers, seed=0, **options)
+    set_table(model.q_net, values)
+    set_table(model.q_net_target, values if target_values is None else target_values)
+    return model
+
+
+def first_target(model):
+    """The target of the first transition, read off the loss: it is target - 1/2 from value 0."""
+    model.learn(1)
+    model.train(1, batch_size=1)
+    loss = model.logger.name_to_value["train/loss"]
+    assert loss >= 0.5
+    return loss + 0.5
+
+
+@pytest.mark.parametrize(
+    ("terminated", "truncated", "target"),
+    [(False, False, 10), (False, True, 10), (True, False, 1), (True, True, 1)],
+)
+def test_only_termination_stops_bootstrapping(terminated, truncated, target):
+    env = Scripted(reward=1.0, terminated=terminated, truncated=truncated)
+    assert first_target(table_model(env, [[0, 0], [10, 3]], gamma=0.9)) == pytest.approx(target)
+
+
+@pytest.mark.parametrize(
+    ("double", "mask", "target"),
+    [(False, [1, 1, 1], 9), (True, [1, 1, 1], 2), (False, [0, 1, 1], 4), (True, [1, 0, 1], 4)],
+)
+@pytest.mark.parametrize("truncated", [False, True])
+def test_the_target_takes_the_best_legal_action(double, mask, target, truncated):
+    env = Scripted(3, masks=[[1, 1, 1], mask], truncated=truncated)
+    online, frozen = [[0, 0, 0], [1, 7, 5]], [[0, 0, 0], [9, 2, 4]]
+    model = table_model(env, online, frozen, gamma=1.0, double=double)
+    assert first_target(model) == pytest.approx(target)
+
+
+def test_importance_weights_scale_the_step_and_errors_become_priorities():
+    env = Scripted(1, reward=0.5, terminated=True)
+    model = table_model(env, [[0], [0]], prioritized=True, priority_alpha=1).learn(2)
+    model.replay_buffer.update_priorities([0, 1], [1.0, 3.0])
+    model.train(1, batch_size=4)
+    # Slots 0, 1, 1, 1 with weights 1, 1/3, 1/3, 1/3 move the weight and the bias by 1/4 each.
+    assert model.q_values(0) == pytest.approx([0.5], abs=1e-5)
+    assert model.replay_buffer.priorities.masses[:2] == pytest.approx([0.5, 0.5], abs=1e-5)
+
+
+def test_beta_rises_to_one():
+    betas = []
+
+    def note(scope, _):
+        betas.append(scope["self"].replay_buffer.beta)
+        return True
+
+    model = DQN("CodedPolicy", car(), prioritized=True, learning_starts=0, seed=0)
+    model.learn(160, callback=note)
+    assert betas[80] == pytest.approx(0.7)
+    assert model.replay_buffer.beta == 1
+
+
+@pytest.mark.parametrize(
+    ("n_envs", "extra"),
+    [
+        (1, {}),
+        (3, {"n_steps": 3, "tau": 0.5, "max_grad_norm": 0.1}),
+        (2, {"replay_buffer_class": ReplayBuffer}),
+        (2, {"n_steps": 2, "normalize": True}),
+    ],
+)
+def test_with_nothing_added_the_run_is_sb3s(n_envs, extra):
+    settings = {
+        "learning_rate": 1e-3,
+        "buffer_size": 150,
+        "learning_starts": 30,
+        "batch_size": 16,
+        "train_freq": 4,
+        "gradient_steps": 1,
+        "n_steps": 1,
+        "target_update_interval": 24,
+        "exploration_fraction": 0.5,
+        "exploration_final_eps": 0.1,
+    } | extra
+    normalize = settings.pop("normalize", False)
+    models = []
+    for model_class, own in ((sb3.DQN, {}), (DQN, {"double": False})):
+        env = make_vec_env(lambda: gym.make("CartPole-v1", max_episode_steps=15), n_envs)
+        env = VecNormalize(env) if normalize else env
+        models.append(model_class("MlpPolicy", env, seed=3, **settings, **own).learn(240))
+    theirs, ours = models
+    assert (ours.replay_buffer.actions == theirs.replay_buffer.actions).all()
+    assert weights(ours) == pytest.approx(weights(theirs), abs=1e-5)
+    assert ours.logger.name_to_value == pytest.approx(theirs.logger.name_to_value, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("values", "exploration", "share"),
+    [
+        ([5.05, 4.95], Boltzmann(1.0), 0.525),
+        ([1000, 1001], Boltzmann(1.0), 0.269),
+        ([1000, 1001], Boltzmann(1e-8), 0),
+        ([1, 1], EpsilonGreedy(0.0), 0.5),
+        ([1, 0], EpsilonGreedy(0.2), 0.9),
+    ],
+)
+def test_actions_have_the_explorations_frequencies(values, exploration, share):
+    model = table_model(Scripted(), [values, values], exploration=exploration)
+    actions, _ = model.predict(np.zeros(20_000, int))
+    assert (actions == 0).mean() == pytest.approx(share, abs=0.01)
+    assert model.predict(0, deterministic=True)[0] == np.argmax(values)
+
+
+def test_the_temperature_decays_while_learning():
+    env = Scripted()
+    model = table_model(env, [[0, 1], [0, 1]], exploration=Boltzmann(100, end=0.01, steps=400))
+    model.learn(200)
+    assert model.exploration_rate == pytest.approx(50, abs=0.01)
+    model.learn(400, reset_num_timesteps=False)
+    actions = np.array(env.taken)[:, 1]
+    assert actions[:200].mean() == pytest.approx(0.5, abs=0.1)
+    assert actions[400:].all()
+
+
+def test_sb3s_epsilon_schedule_holds_beside_the_additions():
+    env = Scripted()
+    options = {"exploration_fraction": 0.01, "exploration_final_eps": 0.4, "double": True}
+    table_model(env, [[0, 1], [0, 1]], **options).learn(1500)
+    assert np.array(env.taken)[:, 1].mean() == pytest.approx(0.8, abs=0.04)
+
+
+@pytest.mark.parametrize("exploration", EXPLORATIONS)
+def test_a_masked_action_is_never_taken(exploration):
+    masks = [[0, 1, 1], [1, 1, 0]]
+    envs = make_vec_env(lambda: gym.wrappers.TimeLimit(Scripted(3, masks=masks), 3), 2)
+    options = {"exploration": exploration, "learning_starts": 60, "exploration_fraction": 1}
+    model = table_model(sb3.common.vec_env.VecCheckNan(envs), [[2, 1, 1], [1, 1, 2]], **options)
+    model.learn(240)
+    for taken in envs.get_attr("taken"):
+        assert set(taken) == {(0, 1), (0, 2), (1, 0), (1, 1)}
+    for deterministic in (False, True):
+        states = np.zeros(50, int)
+        assert 0 not in model.predict(states, deterministic=deterministic)[0]
+        assert (model.predict(states, None, None, deterministic, [0, 0, 1])[0] == 2).all()
+
+
+def test_masks_can_be_ignored_but_not_lost():
+    env = Scripted(masks=[[0, 1], [0, 1]])
+    table_model(env, [[1, 0], [1, 0]], use_masks=False).learn(20)
+    assert (1, 0) in env.taken
+    with pytest.raises(ValueError, match="use_masks=False"):
+        table_model(env, [[1, 0], [1, 0]], replay_buffer_class=ReplayBuffer).learn(20)
+
+
+def test_an_empty_mask_is_fine_only_at_the_end():
+    masks = [[1, 1], [0, 0]]
+    env = Scripted(reward=2.0, terminated=True, masks=masks)
+    assert first_target(table_model(env, [[0, 0], [5, 5]])) == 2
+    with pytest.raises(ValueError, match="allows no action"):
+        table_model(Scripted(masks=masks), [[0, 0], [5, 5]]).learn(5)
+
+
+@pytest.mark.parametrize("stop", [False, True])
+def test_no_return_reaches_across_calls_of_learn(stop):
+    model = table_model(Scripted(reward=1.0), [[0, 0], [0, 0]], n_steps=9, gamma=1.0)
+    if stop:
+        model.learn(9, callback=lambda scope, _: scope["self"].num_timesteps <= 2)
+    else:
+        model.learn(2)
+    model.learn(3, reset_num_timesteps=not stop)
+    batch = model.replay_buffer.draw(200)
+    assert dict(zip(batch.slots, batch.returns, strict=True)) == {0: 2, 1: 1, 2: 3, 3: 2, 4: 1}
+    assert not batch.terminated.any()
+
+
+@pytest.mark.parametrize("options", [{}, {"prioritized": True, "exploration": Boltzmann(0.1)}])
+def test_a_seed_fixes_the_run_whatever_else_goes_on(options):
+    class Meddler(BaseCallback):
+        def _on_step(self):
+            np.random.rand()  # noqa: NPY002
+            self.model.predict(self.locals["new_obs"])
+            return True
+
+    first, second, other = (
+        DQN("CodedPolicy", car(), learning_starts=50, seed=seed, **options) for seed in (0, 0, 1)
+    )
+    judge = EvalCallback(Monitor(car()), n_eval_episodes=1, eval_freq=150, verbose=0)
+    assert (weights(first.learn(200)) == weights(second.learn(200, [Meddler(), judge]))).all()
+    assert judge.last_mean_reward == -200
+    assert (weights(first) != weights(other.learn(200))).any()
+
+
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_it_trains_on_every_wrapper(name):
+    env = WRAPPERS[name]()
+    model = DQN("CodedPolicy", env, learning_starts=32, prioritized=True, seed=0)
+    before = weights(model)
+    assert (weights(model.learn(64)) != before).any()
+    observation, _ = env.reset(seed=0)
+    assert model.coder == env.coder
+    assert model.predict(observation)[0].shape == ()
+    assert model.q_values([observation] * 5).shape == (5, env.action_space.n)
+
+
+@pytest.mark.parametrize("policy", ["MultiInputPolicy", "CodedPolicy"])
+def test_dict_observations_learn_their_values(policy):
+    space = spaces.Dict(state=spaces.Discrete(2), flag=spaces.MultiBinary(2))
+    env = gym.wrappers.TransformObservation(
+        Scripted(reward=2.0, terminated=True),
+        lambda state: {"state": state, "flag": np.int8([0, 1])},
+        space,
+    )
+    env = gf.OneHot(env) if policy == "CodedPolicy" else env
+    options = {"learning_starts": 32, "batch_size": 16, "train_freq": 8, "learning_rate": 0.01}
+    model = DQN(policy, env, prioritized=True, seed=0, **options).learn(250)
+    assert model.q_values(env.reset()[0]) == pytest.approx([2, 2], abs=0.1)
+
+
+def test_a_nan_reward_is_named():
+    with pytest.raises(ValueError, match=r"reward \[nan\] at step 1"):
+        DQN("CodedPolicy", Scripted(reward=np.nan)).learn(10)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_divergence_stops_the_run_and_is_not_saved(tmp_path):
+    model = DQN("CodedPolicy", car(), learning_rate=1e30, learning_starts=16, seed=0)
+    with pytest.raises(ValueError, match="Lower learning_rate"):
+        model.learn(500)
+    with pytest.raises(ValueError, match="no longer finite"):
+        model.save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_steps": 0}, "n_steps"),
+        ({"gamma": 1.5}, "gamma"),
+        ({"double": "no"}, "double"),
+        ({"priority_beta": 2}, "priority_beta"),
+        ({"exploration": 0.1}, "EpsilonGreedy"),
+        ({"prioritized": True, "replay_buffer_class": ReplayBuffer}, "its own replay buffer"),
+        ({"policy_kwargs": {"net_arch": [0]}}, "net_arch"),
+    ],
+)
+def test_a_bad_argument_is_named(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        DQN("CodedPolicy", car(), **options)
+
+
+@pytest.mark.parametrize("observation", [np.float32([-0.5, 0.01]), [0.5] * 8])
+def test_a_raw_observation_is_pointed_to_the_coder(observation):
+    with pytest.raises(ValueError, match=r"coder\.encode"):
+        DQN("CodedPolicy", car()).predict(observation)
+
+
+@pytest.mark.slow
+def test_the_defaults_solve_mountain_car():
+    model = DQN("CodedPolicy", car(), seed=0).learn(20_000)
+    assert evaluate_policy(model, make_vec_env(car, 10, seed=1), 20)[0] > -130

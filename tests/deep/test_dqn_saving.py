@@ -1,0 +1,124 @@
+import io
+import subprocess
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import stable_baselines3 as sb3
+from deep.dqn_cases import Scripted, car, weights
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import SubprocVecEnv
+
+from gym_features.agents import DQN, Boltzmann
+
+CODING = {"tilings": 4, "tiles": 5}
+RAW = np.float32([[-0.5, 0.0], [0.2, 0.03]])
+
+
+@pytest.fixture(scope="module")
+def model():
+    options = {"prioritized": True, "exploration": Boltzmann(1, end=0.1, steps=1000), "n_steps": 3}
+    return DQN("CodedPolicy", car(**CODING), learning_starts=32, seed=0, **options).learn(160)
+
+
+@pytest.fixture
+def path(model, tmp_path):
+    model.save(tmp_path / "car")
+    return tmp_path / "car.zip"
+
+
+def test_a_new_process_gets_the_same_values_from_raw_observations(model, path):
+    script = (
+        "import sys; from gym_features.agents import DQN; model = DQN.load(sys.argv[1]);"
+        f"print(model.q_values(model.coder.encode({RAW.tolist()})).tolist())"
+    )
+    result = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
+    assert result.stdout.strip() == str(model.q_values(model.coder.encode(RAW)).tolist())
+
+
+def test_settings_and_optimizer_come_back_and_learning_carries_on(model, path):
+    raw = gym.make("MountainCar-v0")
+    loaded = DQN.load(path.with_suffix(""), DQN.load(path).wrap(raw))
+    assert (loaded.exploration, loaded.replay_buffer.n_steps) == (model.exploration, 3)
+    assert loaded.replay_buffer.alpha == 0.6
+    table, saved_table = (each.q_net.q_net[0].weight for each in (loaded, model))
+    state = loaded.policy.optimizer.state[table]
+    assert state["exp_avg"].equal(model.policy.optimizer.state[saved_table]["exp_avg"])
+    loaded.learn(32, reset_num_timesteps=False)
+    assert state["step"] == model._n_updates + 8
+    assert (weights(loaded) != weights(model)).any()
+
+
+def test_the_replay_buffer_is_saved_with_its_priorities(model, path, tmp_path):
+    model.save_replay_buffer(tmp_path / "buffer")
+    loaded = DQN.load(path, car(**CODING))
+    loaded.load_replay_buffer(tmp_path / "buffer")
+    assert loaded.replay_buffer.priorities.total == model.replay_buffer.priorities.total
+    assert loaded.learn(16, reset_num_timesteps=False).replay_buffer.size() == 176
+    with pytest.raises(ValueError, match="prioritized=True"):
+        DQN.load(path, prioritized=False).load_replay_buffer(tmp_path / "buffer")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: car(**CODING, low=[-1.0, -0.05]),  # the very same observation space
+        lambda: car(tilings=8),
+        lambda: gym.make("MountainCar-v0"),
+        lambda: make_vec_env(lambda: car(**CODING, high=[0.5, 0.05]), 2),
+    ],
+)
+def test_another_coding_is_refused(model, path, make):
+    with pytest.raises(ValueError, match="coded differently"):
+        DQN.load(path, make())
+    with pytest.raises(ValueError, match="coded differently"):
+        model.set_env(make())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, to save importing torch again")
+def test_the_coder_is_found_in_worker_processes(model, path):
+    envs = SubprocVecEnv([lambda: car(**CODING)] * 2, start_method="fork")
+    try:
+        assert DQN("CodedPolicy", envs).coder == model.coder
+        assert DQN.load(path, envs).learn(64).replay_buffer.size() == 32
+    finally:
+        envs.close()
+
+
+def test_sb3_and_we_open_each_others_files(model, path):
+    codes = model.coder.encode(RAW)
+    stock = sb3.DQN.load(path, car(**CODING))
+    assert (stock.predict(codes, deterministic=True)[0] == model.q_values(codes).argmax(1)).all()
+    stock, file = sb3.DQN("MlpPolicy", car(**CODING), n_steps=2, buffer_size=100), io.BytesIO()
+    stock.save(file)
+    loaded = DQN.load(file, car(**CODING))
+    assert (weights(loaded) == weights(stock)).all()
+    assert (weights(loaded.learn(120)) != weights(stock)).any()
+
+
+def test_remembered_masks_are_saved(tmp_path):
+    DQN("CodedPolicy", Scripted(3, masks=[[0, 0, 1], [1, 0, 0]])).learn(16).save(tmp_path / "m.zip")
+    assert DQN.load(tmp_path / "m.zip").predict([0, 1], deterministic=True)[0].tolist() == [2, 0]
+
+
+def test_a_failed_save_keeps_the_old_file(path):
+    before, loaded = path.read_bytes(), DQN.load(path)
+    loaded.unsavable = (number for number in range(3))
+    with pytest.raises(TypeError, match="pickle"):
+        loaded.save(path)
+    assert path.read_bytes() == before
+
+
+def test_damaged_and_newer_files_are_explained(path):
+    loaded = DQN.load(path)
+    with pytest.raises(ValueError, match="give `load` an env"):
+        loaded.learn(10)
+    loaded.format_version += 1
+    loaded.save(path)
+    with pytest.raises(ValueError, match="Upgrade"):
+        DQN.load(path)
+    path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(ValueError, match="damaged"):
+        DQN.load(path)
