@@ -41,7 +41,7 @@ _load = lazy_exports(
         "PreviousAction": "wrappers.previous_action",
         "compare": "experiments.comparison",
         "evaluate": "experiments.evaluation",
-        "load": "experiments.runs",
+        "load": "experiments.catalog",
         "optimal_policy": "envs.exact",
         "optimal_values": "envs.exact",
         "plot_coder": "experiments.coder_picture",

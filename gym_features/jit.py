@@ -29,7 +29,8 @@ Record = Any
 
 # Without the runtime there is no reference counting, which would cost more than the arithmetic.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_INLINED = {"forceinline": True}  # callees inherit the other options
+# Callees inherit the other options.
+_INLINED = {"forceinline": True, "no_cfunc_wrapper": True}
 _PACKAGE = Path(__file__).parent
 _methods: dict[tuple[type, str], Callable[..., Any]] = {}
 _entry_points: dict[Hashable, Callable[..., Any]] = {}
@@ -83,6 +84,8 @@ def _call_template(struct: Any, method: Any) -> type:
         signature = function.get_call_type(context.typing_context, signature.args, {})
         implementation = context.get_function(function, signature)
         context.add_linking_libs(getattr(implementation, "libs", ()))
+        if len(arguments) < len(signature.args):  # Numba leaves out a receiver that has no fields
+            arguments = [context.make_tuple(builder, struct, []), *arguments]
         return implementation(builder, arguments)
 
     return Call

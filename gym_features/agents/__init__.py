@@ -1,9 +1,20 @@
 """Agents. Those that need torch are imported at first use."""
 
 from gym_features.agents.exploration import Boltzmann, EpsilonGreedy, RandomNoise
+from gym_features.agents.linear_td import LinearTD
+from gym_features.agents.q_learning import QLearning
+from gym_features.agents.sarsa import ExpectedSarsa, Sarsa
 from gym_features.lazy import lazy_exports
 
-__all__ = ["Boltzmann", "EpsilonGreedy", "RandomNoise"]
+__all__ = [
+    "Boltzmann",
+    "EpsilonGreedy",
+    "ExpectedSarsa",
+    "LinearTD",
+    "QLearning",
+    "RandomNoise",
+    "Sarsa",
+]
 
 __getattr__ = lazy_exports(
     __name__,

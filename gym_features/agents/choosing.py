@@ -13,7 +13,7 @@ EPSILON_GREEDY, BOLTZMANN, RANDOM_NOISE = range(3)
 
 
 class NoLegalAction(ValueError):
-    def __init__(self) -> None:
+    def __init__(self, *_: object) -> None:
         super().__init__(
             "The action mask allows no action, though the episode has not terminated. "
             "A mask has 1 for each legal action, and needs at least one."

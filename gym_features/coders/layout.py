@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
 
 from gym_features.checks import plain
 
@@ -55,6 +56,11 @@ class Layout:
         if flat.ndim != 1:
             raise _shape_error(self.space.shape or flat.shape[1:], np.shape(flat))
         return flat
+
+    def members(self, batch: Any) -> Iterator[Any]:
+        """The single observations in a batch."""
+        composite = isinstance(batch, tuple | dict) and self.space.shape is None
+        return iterate(batch_space(self.space, 1), batch) if composite else iter(batch)
 
     def writer(self, point: np.ndarray) -> Callable[[Any], None]:
         """The quickest function that checks an observation's shape and copies it into `point`."""

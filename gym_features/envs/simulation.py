@@ -29,23 +29,26 @@ class World(NamedTuple):
     rng: int
     first_action: int
     time_limit: int
-    elapsed: np.ndarray
+    progress: np.ndarray
     observation: np.ndarray
-    legal: np.ndarray
+    mask: np.ndarray
+    legal: np.ndarray  # `mask`, or empty if masks are to be ignored
 
     def reset(self) -> None:
-        rng = generator_at(self.rng)
-        reset_dynamics(self.dynamics, self.states[0], rng, self.observation, self.legal)
-        self.elapsed[0] = 0
+        """Start an episode, unless the environment itself has just done so."""
+        progress, rng = self.progress[0], generator_at(self.rng)
+        if not progress.just_reset:
+            reset_dynamics(self.dynamics, self.states[0], rng, self.observation, self.mask)
+        progress.steps, progress.just_reset = 0, False
 
     def step(self, action: int) -> tuple[float, bool, bool]:
         """Take an action, counted from 0, and give (reward, terminated, truncated)."""
         action, rng = action + self.first_action, generator_at(self.rng)
         reward, terminated = step_dynamics(
-            self.dynamics, self.states[0], action, rng, self.observation, self.legal
+            self.dynamics, self.states[0], action, rng, self.observation, self.mask
         )
-        self.elapsed[0] += 1
-        return reward, terminated, self.elapsed[0] >= self.time_limit
+        self.progress[0].steps += 1
+        return reward, terminated, self.progress[0].steps >= self.time_limit
 
 
 class Simulation(NamedTuple):
@@ -57,29 +60,39 @@ class Simulation(NamedTuple):
     time_limits: list[TimeLimit]
 
     @contextmanager
-    def running(self) -> Iterator[World]:
-        """Take over from the environment, which has been reset, and hand back where we got to."""
+    def running(self, start: tuple[Any, dict] | None, masks: bool = True) -> Iterator[World]:
+        """Take over from the environment, and afterwards hand back the state that was reached.
+
+        `start` is what the environment's `reset` gave, if no step has been taken since.
+        """
         env, twin = self.env, self.twin
         states = env.states if twin is None else records(1, **twin.state)
         if twin is not None:
             states[0] = tuple(np.ravel(getattr(env, twin.state_attribute)))
         generator = env.np_random
         limits: Any = self.time_limits
+        progress = records(1, steps=int, just_reset=bool)
+        progress[0] = limits[0]._elapsed_steps if limits else 0, start is not None
+        observation = np.zeros(env.observation_space.shape, env.observation_space.dtype)
+        mask = np.zeros(env.action_space.n * hasattr(self.dynamics, "action_mask"), np.int8)
+        if start is not None:
+            observation[...], mask[:] = start[0], start[1].get("action_mask", 1)
         world = World(
             self.dynamics,
             states,
             address_of(generator),
             int(env.action_space.start),
             min((int(limit._max_episode_steps) for limit in limits), default=NO_LIMIT),
-            np.array([limits[0]._elapsed_steps if limits else 0]),
-            np.zeros(env.observation_space.shape, env.observation_space.dtype).reshape(-1),
-            np.zeros(env.action_space.n * hasattr(self.dynamics, "action_mask"), np.int8),
+            progress,
+            observation.reshape(-1),
+            mask,
+            mask if masks else mask[:0],
         )
         try:
             yield world
         finally:
             for limit in limits:
-                limit._elapsed_steps = int(world.elapsed[0])
+                limit._elapsed_steps = int(progress["steps"][0])
             if twin is not None:
                 values = states[0].item()
                 setattr(env, twin.state_attribute, np.array(values) if values[1:] else values[0])

@@ -30,6 +30,7 @@ class DiscreteActions(gym.ActionWrapper, gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env, levels: Any = 3) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, levels=plain(levels))
         gym.ActionWrapper.__init__(self, env)
+        self.levels = plain(levels)
         space = env.action_space
         if space.shape is None or (ranges := Ranges(space, None, None)).unbounded.any():
             raise ValueError(

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from gym_features.coders import Coder
 from gym_features.coders.layout import describe_space

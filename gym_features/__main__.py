@@ -1,0 +1,3 @@
+from gym_features.cli import main
+
+main()

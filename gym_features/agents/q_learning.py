@@ -1,0 +1,43 @@
+"""Q-learning (Watkins, 1989; Sutton and Barto, sections 6.5 and 12.10).
+
+Q(S, A) <- Q(S, A) + alpha [R + gamma max_a Q(S', a) - Q(S, A)]
+"""
+
+from typing import NamedTuple
+
+from gym_features.agents.choosing import largest
+from gym_features.agents.control import ControlAgent
+from gym_features.agents.learner import Learner, Situation, Step
+from gym_features.jit import compiled, kernel
+
+
+@kernel
+def q_update(learner: Learner, step: Step) -> None:
+    learner.evaluate(step.next)
+    best = 0.0 if step.terminated else largest(step.next.action_values)
+    learner.update(step, step.action, best)
+
+
+@compiled
+class QLearningRule(NamedTuple):
+    def act(self, learner: Learner, situation: Situation) -> int:
+        return learner.act(situation)
+
+    def learn(self, learner: Learner, step: Step) -> int:
+        # Watkins: what follows an exploratory action says nothing about the greedy steps before it.
+        values_when_chosen = step.next.action_values
+        if step.traces.tally[0].count and values_when_chosen[step.action] < largest(
+            values_when_chosen
+        ):
+            step.traces.clear()
+        q_update(learner, step)
+        return learner.act(step.next)
+
+
+class QLearning(ControlAgent):
+    """Off-policy control: learns the greedy policy's values, however it explores.
+
+    With `trace_decay` above 0 it is Watkins's Q(lambda). See `ControlAgent` for the arguments.
+    """
+
+    rule = QLearningRule()

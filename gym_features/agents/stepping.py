@@ -1,0 +1,260 @@
+"""The agent's step: encode, update, choose. Both learning paths call these same kernels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_features.agents.approximator import Features
+from gym_features.agents.learner import Learner, Situation, Step
+from gym_features.agents.traces import Traces
+from gym_features.jit import compiled, enlarged, kernel, optional_method, records
+
+# A lane's action between episodes.
+IDLE = -1
+
+
+class NeedsRoom(Exception):
+    """Raised before a step changes anything: enlarge the arrays, and call again."""
+
+
+class BadReward(ValueError):
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "The environment gave a reward that is NaN or infinite: it must be a number."
+        )
+
+
+@compiled
+class Lanes(NamedTuple):
+    """The episodes under way: one row for each environment that the agent learns from."""
+
+    episodes: np.ndarray
+    # Features of the latest two states. `side` says which is the current one, so none is copied.
+    rows: np.ndarray
+    values: np.ndarray
+    action_values: np.ndarray
+    trace_indices: np.ndarray
+    trace_strengths: np.ndarray
+    trace_places: np.ndarray
+    trace_table: np.ndarray
+
+    def features(self, lane: int, side: int, count: int) -> Features:
+        return Features(self.rows[lane, side, :count], self.values[lane, side, :count])
+
+    def traces(self, lane: int) -> Traces:
+        return Traces(
+            self.episodes[lane : lane + 1],
+            self.trace_indices[lane],
+            self.trace_strengths[lane],
+            self.trace_places[lane],
+            self.trace_table[lane],
+        )
+
+
+def new_lanes(count: int, max_active: int, actions: int, trace_capacity: int) -> Lanes:
+    episodes = records(
+        count,
+        **{"action": int, "side": int, "active": int, "length": int, "total_reward": float},
+        **{"count": int, "age": int, "old_value": float},  # the traces' tally
+    )
+    episodes["action"] = IDLE
+    capacity = 1 << trace_capacity.bit_length()
+    return Lanes(
+        episodes,
+        np.zeros((count, 2, max_active), np.int64),
+        np.ones((count, 2, max_active)),
+        np.zeros((count, actions)),
+        np.zeros((count, capacity), np.uint64),
+        np.zeros((count, capacity)),
+        np.zeros((count, capacity), np.uint32),
+        np.zeros((count, 4 * capacity), np.int32),
+    )
+
+
+def with_more_traces(lanes: Lanes) -> Lanes:
+    """`lanes` with twice the room for traces. Call `rehash_traces` on the result."""
+    doubled = {
+        name: enlarged(array, 2 * array.shape[1], axis=1)
+        for name, array in lanes._asdict().items()
+        if name.startswith("trace_")
+    }
+    return lanes._replace(**doubled)
+
+
+def rehash_traces(lanes: Lanes) -> None:
+    for lane in range(len(lanes.episodes)):
+        lanes.traces(lane).prune(0.0)
+
+
+@optional_method
+def has_room(self: Any, steps: int) -> bool:
+    """Whether a rule that stores what it sees can take `steps` more."""
+    return True
+
+
+@compiled
+class Stepper(NamedTuple):
+    rule: Any
+    learner: Learner
+    lanes: Lanes
+    log: np.ndarray  # each finished episode
+
+    def check_room(self) -> None:
+        """Raise NeedsRoom unless every lane can take one more step."""
+        lanes = self.lanes
+        count = len(lanes.episodes)
+        fits = self.learner.clock[0].episodes + count <= len(self.log) and has_room(
+            self.rule, count
+        )
+        for lane in range(count):
+            traced = lanes.episodes[lane].count
+            fits &= traced == 0 or traced + lanes.rows.shape[2] <= lanes.trace_indices.shape[1]
+        if not fits:
+            raise NeedsRoom
+
+    def begin(self, coder: Any, lane: int, point: np.ndarray, legal: np.ndarray) -> int:
+        """Start an episode, and choose its first action."""
+        episode = self.lanes.episodes[lane]
+        self.lanes.traces(lane).clear()
+        episode.length, episode.total_reward = 0, 0.0
+        situation = self.meet(coder, lane, point, legal, False)
+        episode.action = self.rule.act(self.learner, situation)
+        return episode.action
+
+    def advance(
+        self,
+        coder: Any,
+        lane: int,
+        point: np.ndarray,
+        legal: np.ndarray,
+        reward: float,
+        terminated: bool,
+        truncated: bool,
+        next_action: int,
+    ) -> int:
+        """Learn from the outcome of the lane's action. Gives the next one, or IDLE at the end."""
+        if not np.isfinite(reward):
+            raise BadReward
+        lanes, clock = self.lanes, self.learner.clock[0]
+        episode = lanes.episodes[lane]
+        clock.scale = max(clock.scale, abs(reward))
+        features = lanes.features(lane, episode.side, episode.active)
+        situation = self.meet(coder, lane, point, legal, terminated)
+        traces = lanes.traces(lane)
+        step = Step(features, episode.action, reward, situation, terminated, next_action, traces)
+        episode.action = self.rule.learn(self.learner, step)
+        clock.steps += 1
+        episode.length += 1
+        episode.total_reward += reward
+        if terminated or truncated:
+            entry = self.log[clock.episodes]
+            entry.total_reward, entry.length = episode.total_reward, episode.length
+            clock.episodes += 1
+            episode.action = IDLE
+        return episode.action
+
+    def meet(
+        self, coder: Any, lane: int, point: np.ndarray, legal: np.ndarray, terminal: bool
+    ) -> Situation:
+        """Make `point` the lane's current state."""
+        lanes, blocked = self.lanes, self.learner.blocked
+        episode = lanes.episodes[lane]
+        side = 1 - episode.side
+        count = masked = 0
+        if not terminal:
+            count = coder.activate(point, lanes.rows[lane, side], lanes.values[lane, side])
+            masked = len(legal)
+        if len(blocked):
+            for action in range(masked):
+                blocked[lanes.rows[lane, side, 0], action] = legal[action] == 0
+        episode.side, episode.active = side, count
+        return Situation(
+            lanes.features(lane, side, count), legal[:masked], lanes.action_values[lane]
+        )
+
+
+# The entry points, for `bind`.
+
+
+def run_world(stepper: Stepper, coder: Any, world: Any, steps: int, episodes: int) -> None:
+    """The compiled path: learn until the clock shows `steps` steps or `episodes` episodes."""
+    clock, action = stepper.learner.clock[0], stepper.lanes.episodes[0].action
+    point, legal = world.observation, world.legal
+    while clock.steps < steps and clock.episodes < episodes:
+        stepper.check_room()
+        if action == IDLE:
+            world.reset()
+            action = stepper.begin(coder, 0, point, legal)
+        reward, terminated, truncated = world.step(action)
+        action = stepper.advance(coder, 0, point, legal, reward, terminated, truncated, -1)
+
+
+def step_one(
+    stepper: Stepper,
+    coder: Any,
+    point: np.ndarray,
+    legal: np.ndarray,
+    reward: float,
+    terminated: bool,
+    truncated: bool,
+) -> int:
+    """The Gym path: take in what `reset` or `step` gave."""
+    stepper.check_room()
+    return _take_in(stepper, coder, 0, point, legal, reward, terminated, truncated)
+
+
+def step_lanes(
+    stepper: Stepper,
+    coder: Any,
+    chosen: np.ndarray,
+    points: np.ndarray,
+    legal: np.ndarray,
+    rewards: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+) -> None:
+    """The Gym path for the chosen members of a vector environment."""
+    stepper.check_room()
+    for lane in range(len(chosen)):
+        if chosen[lane]:
+            outcome = (rewards[lane], terminated[lane], truncated[lane])
+            _take_in(stepper, coder, lane, points[lane], legal[lane], *outcome)
+
+
+@kernel
+def _take_in(
+    stepper: Stepper,
+    coder: Any,
+    lane: int,
+    point: np.ndarray,
+    legal: np.ndarray,
+    reward: float,
+    terminated: bool,
+    truncated: bool,
+) -> int:
+    if stepper.lanes.episodes[lane].action == IDLE:
+        return stepper.begin(coder, lane, point, legal)
+    return stepper.advance(coder, lane, point, legal, reward, terminated, truncated, -1)
+
+
+def step_transition(
+    stepper: Stepper,
+    coder: Any,
+    point: np.ndarray,
+    next_point: np.ndarray,
+    next_legal: np.ndarray,
+    continues: bool,
+    action: int,
+    reward: float,
+    terminated: bool,
+    truncated: bool,
+    next_action: int,
+) -> int:
+    """The user's own loop: learn from a whole transition, with the action that they took."""
+    stepper.check_room()
+    episode = stepper.lanes.episodes[0]
+    if episode.action == IDLE or not continues:
+        stepper.begin(coder, 0, point, next_legal[:0])
+    episode.action = action
+    outcome = (reward, terminated, truncated, next_action)
+    return stepper.advance(coder, 0, next_point, next_legal, *outcome)

@@ -1,0 +1,38 @@
+"""The `gym-features` command."""
+
+import sys
+import warnings
+from typing import Any
+
+import gymnasium as gym
+import typer
+
+from gym_features.cli import agents, reproduce
+
+app = typer.Typer(
+    help="Reinforcement learning with features, tables, models and demonstrations.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(agents.train)
+app.command()(agents.evaluate)
+app.command()(agents.record)
+app.command()(reproduce.reproduce)
+
+# Every check of a user's input raises one of these.
+_MISTAKES = (ValueError, TypeError, OSError, ImportError, MemoryError, gym.error.Error)
+
+
+def main() -> None:
+    warnings.formatwarning = _plain_warning
+    try:
+        app()
+    except _MISTAKES as error:
+        if sys.flags.dev_mode:
+            raise
+        sys.exit(f"Error: {error}")
+
+
+def _plain_warning(message: Any, *_: Any, **__: Any) -> str:
+    return f"Warning: {message}\n"

@@ -1,0 +1,1 @@
+"""Training, evaluation, comparisons and the reproductions."""

@@ -1,0 +1,107 @@
+"""Judging a policy on fresh, seeded episodes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gym_features.agents.control import ControlAgent
+from gym_features.agents.pacing import Pace
+from gym_features.agents.predicting import play_world
+from gym_features.agents.single_path import find_simulation, raw_start
+from gym_features.checks import whole_number
+from gym_features.coders.layout import BadObservation
+from gym_features.envs.simulation import Simulation
+from gym_features.experiments.stage import Stage
+from gym_features.experiments.statistics import estimate
+from gym_features.jit import bind, records
+
+MAX_EPISODES = 10**7
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """Each episode's undiscounted return and length, and whether it terminated or was cut off."""
+
+    returns: np.ndarray
+    lengths: np.ndarray
+    terminated: np.ndarray
+
+    @property
+    def mean(self) -> float:
+        return float(self.returns.mean())
+
+    @property
+    def std(self) -> float:
+        return float(self.returns.std())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% confidence interval of the mean."""
+        _, low, high = estimate(self.returns)
+        return float(low), float(high)
+
+    def __float__(self) -> float:
+        return self.mean
+
+    def __repr__(self) -> str:
+        if len(self.returns) == 1:
+            return f"Return {self.mean:.5g} in 1 episode"
+        low, high = self.interval
+        return (
+            f"Mean return {self.mean:.5g} (95% interval {low:.5g} to {high:.5g}) "
+            f"over {len(self.returns):,} episodes"
+        )
+
+
+def evaluate(
+    agent: Any,
+    env: gym.Env | str | None = None,
+    episodes: int = 100,
+    seed: int = 0,
+    *,
+    deterministic: bool = True,
+    max_steps: int | None = None,
+    compiled: bool = True,
+) -> Evaluation:
+    """Play `episodes` without learning, with action masks passed on.
+
+    Args:
+        agent: Anything with SB3's `predict`, or a function from observation to action.
+        env: One environment or its id. A raw one gets the agent's coding. Left out, the agent's own.
+        max_steps: Cuts an episode off. Left out, the environment's time limit, or else 10,000.
+        compiled: False forces the Gym path, which gives the same result more slowly.
+    """
+    scores = records(
+        whole_number("episodes", episodes, 1, MAX_EPISODES),
+        total_reward=float,
+        length=int,
+        terminated=bool,
+    )
+    with Stage(agent, env, seed, deterministic, max_steps) as stage:
+        stock = isinstance(agent, ControlAgent) and "predict" not in vars(agent)
+        stock = stock and type(agent).predict is ControlAgent.predict
+        if compiled and stock and (simulation := find_simulation(stage.env, agent.coder)):
+            _play_compiled(stage, simulation, scores)
+        else:
+            for episode in range(len(scores)):
+                scores[episode] = stage.play()
+    return Evaluation(*(scores[name].copy() for name in ("total_reward", "length", "terminated")))
+
+
+def _play_compiled(stage: Stage, simulation: Simulation, scores: np.ndarray) -> None:
+    agent, pace, finished = stage.agent, Pace(), 0
+    predictor = agent.predictor(agent.coder)
+    start = raw_start(stage.env, stage.reset())
+    with simulation.running(start) as world:
+        world = world._replace(time_limit=min(world.time_limit, stage.max_steps))
+        first_state = world.states[:0] if stage.first_state is None else stage.first_state
+        fixed = (predictor, agent.coder.kernel, world, stage.deterministic, first_state)
+        play = bind(play_world, *fixed, like=(scores, 0))
+        try:
+            while finished < len(scores):
+                with pace.timing(pace.steps):
+                    finished += play(scores[finished:], pace.steps)
+        except BadObservation:
+            raise agent.coder.layout.explain(world.observation) from None

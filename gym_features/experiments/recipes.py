@@ -1,0 +1,182 @@
+"""A recipe is all that one training run needs, as plain data: tuned settings under the user's own."""
+
+import functools
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Any
+
+import gymnasium as gym
+
+from gym_features.checks import number, one_of, plain, whole_number
+from gym_features.envs.compiled import CompiledEnv
+from gym_features.experiments import untuned
+from gym_features.experiments.catalog import AGENTS, load, parameter_names
+from gym_features.wrappers.actions import DiscreteActions
+from gym_features.wrappers.coding import CODINGS
+from gym_features.wrappers.stack import find_coder
+
+CODERS = (*CODINGS, "none")
+_EXPLORATION_AMOUNTS = ("epsilon", "temperature")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    env: str
+    agent: str
+    coder: str
+    steps: int
+    env_arguments: dict[str, Any] = field(default_factory=dict)
+    coder_settings: dict[str, Any] = field(default_factory=dict)
+    agent_settings: dict[str, Any] = field(default_factory=dict)
+    action_levels: Any = None  # for `DiscreteActions`, if the agent needs it
+
+    def raw_env(self, **arguments: Any) -> gym.Env:
+        """A new environment with the actions that the agent takes, but uncoded observations."""
+        return self.discretize(make_env(self.env, {**self.env_arguments, **arguments}))
+
+    def discretize(self, env: gym.Env) -> gym.Env:
+        return env if self.action_levels is None else DiscreteActions(env, self.action_levels)
+
+    def make_agent(self, seed: int | None, raw_env: gym.Env | None = None) -> Any:
+        """A new agent in a new environment, or in `raw_env`. Train it with `learn(recipe.steps)`."""
+        env = self.raw_env() if raw_env is None else self.discretize(raw_env)
+        if self.coder != "none":
+            env = CODINGS[self.coder](env, **self.coder_settings)
+        settings = dict(self.agent_settings)
+        if self.agent == "dqn":
+            settings.setdefault("policy", untuned.dqn_policy(env))
+        if isinstance(settings.get("expert"), str):
+            settings["expert"] = load(settings["expert"])
+        return AGENTS[self.agent].load_class()(env=env, seed=seed, **settings)
+
+    def judging_env(self, agent: Any) -> gym.Env:
+        """A new environment to evaluate `agent` in. A maze that has changed stays changed."""
+        env = self.raw_env()
+        trained_in = getattr(getattr(agent, "env", None), "unwrapped", None)
+        if isinstance(trained_in, CompiledEnv):
+            env.unwrapped.states[:] = trained_in.states  # type: ignore[attr-defined]
+        return env
+
+
+def make_env(env_id: str, arguments: Mapping[str, Any]) -> gym.Env:
+    """`gym.make`, which also finds our own environments without their namespace."""
+    ours = f"gym_features/{env_id}"
+    return gym.make(
+        ours if env_id not in gym.registry and ours in gym.registry else env_id, **arguments
+    )
+
+
+def recipe_for(
+    env: str | gym.Env,
+    agent: str | None = None,
+    coder: str | None = None,
+    steps: int | None = None,
+    env_arguments: Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Recipe:
+    """Fill in whatever is left out, and check every name.
+
+    Args:
+        settings: Arguments of the coder or the agent, `action_levels`, or `epsilon` or
+            `temperature` for a constant exploration. A decay that gives no number of steps takes
+            the whole run, or for exploration the share given as its `fraction`.
+    """
+    env_arguments = dict(env_arguments or {})
+    sample = make_env(env, env_arguments) if isinstance(env, str) else env
+    try:
+        name = env if isinstance(env, str) else getattr(sample.unwrapped.spec, "id", str(sample))
+        return _resolve(sample, name, agent, coder, steps, env_arguments, dict(settings or {}))
+    finally:
+        if sample is not env:
+            sample.close()
+
+
+def _resolve(
+    env: gym.Env,
+    name: str,
+    agent: str | None,
+    coder: str | None,
+    steps: int | None,
+    env_arguments: dict[str, Any],
+    settings: dict[str, Any],
+) -> Recipe:
+    already_coded = find_coder(env) is not None
+    task = _tuned_task(env)
+    if agent is None:
+        agent = task.get("agent") or untuned.default_agent(env)
+    kind = AGENTS[one_of("agent", _as_typed(agent), AGENTS)]
+    agent = _as_typed(agent)
+    relatives = [other for other in AGENTS if AGENTS[other].family == kind.family]
+    tuned = dict(next((task[each] for each in (agent, *relatives) if each in task), {}))
+    tuned_coder, tuned_steps = tuned.pop("coder", "none"), tuned.pop("steps", None)
+
+    if coder is None and (already_coded or settings.get("features") == "linear"):
+        coder = "none"
+    elif coder is None:
+        coder = tuned_coder if tuned_steps else untuned.default_coder(env, kind.family)
+    coder = one_of("coder", _as_typed(coder), CODERS)
+    if steps is None:
+        steps = tuned_steps or untuned.default_steps(env, kind.family)
+    steps = whole_number("steps", steps, 1, 2**62)
+
+    agent_names = parameter_names(kind.load_class())
+    coder_names = parameter_names(CODINGS[coder].coder_class) if coder != "none" else []
+    shorthands = _EXPLORATION_AMOUNTS if "exploration" in agent_names else ()
+    for key in settings:
+        one_of("setting", key, (*agent_names, *coder_names, *shorthands, "action_levels"))
+    if not tuned_steps or coder != tuned_coder:
+        tuned = untuned.agent_defaults(env, kind.family, coder)
+        tuned |= untuned.coder_defaults(env, kind.family, coder, settings)
+    if amounts := {key: settings.pop(key) for key in shorthands if key in settings}:
+        settings["exploration"] = {**settings.get("exploration", {}), **amounts}
+    merged = plain({**tuned, **settings})
+    _spread_over_run(merged, steps)
+
+    needs_menu = kind.family in ("td", "planning", "dqn")
+    needs_menu &= not isinstance(env.action_space, gym.spaces.Discrete)
+    return Recipe(
+        name,
+        agent,
+        coder,
+        steps,
+        env_arguments,
+        {key: value for key, value in merged.items() if key in coder_names},
+        {
+            key: value
+            for key, value in merged.items()
+            if key in agent_names and key not in coder_names
+        },
+        merged.get("action_levels", 3 if needs_menu else None),
+    )
+
+
+def _as_typed(name: Any) -> Any:
+    return name.strip().lower().replace("_", "-") if isinstance(name, str) else name
+
+
+def _spread_over_run(settings: dict[str, Any], steps: int) -> None:
+    if settings.get("final_learning_rate") is not None:
+        settings.setdefault("learning_rate_steps", steps)
+    exploration = settings.get("exploration")
+    if isinstance(exploration, dict) and exploration.get("end") is not None:
+        fraction = number("fraction", exploration.pop("fraction", 1), 0, 1)
+        exploration.setdefault("steps", max(round(fraction * steps), 1))
+
+
+def _tuned_task(env: gym.Env) -> dict[str, Any]:
+    """The tuned settings for `env`, unless a wrapper has changed what they were tuned on."""
+    base = env.unwrapped
+    same = env.observation_space is base.observation_space and env.action_space is base.action_space
+    return _tuned().get(base.spec.id, {}) if base.spec and same else {}
+
+
+@functools.cache
+def _tuned() -> dict[str, dict[str, Any]]:
+    tasks: dict[str, dict[str, Any]] = {}
+    for file in (resources.files("gym_features.experiments") / "tuned").iterdir():
+        if file.name.endswith(".toml"):
+            for env_id, entries in tomllib.loads(file.read_text("utf-8")).items():
+                tasks.setdefault(env_id, {}).update(entries)
+    return tasks

@@ -1,0 +1,41 @@
+"""The experiments of `gym-features reproduce`.
+
+Each is a function `(runs: int = <the usual number>, seed: int = 0) -> Reproduction`, which uses
+the seeds from `seed` up.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gym_features.checks import one_of, whole_number
+from gym_features.lazy import import_optional
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Row(NamedTuple):
+    label: str
+    measured: Any  # an Estimate, a number or text
+    reference: Any = ""
+
+
+class Reproduction(NamedTuple):
+    rows: Sequence[Row]
+    figure: "Figure"
+
+
+# name: ("module:function", what it shows). As text, so that listing them imports nothing.
+REPRODUCTIONS: dict[str, tuple[str, str]] = {
+    # Features, exploration and planning
+    # DQN
+    # Imitation
+}
+
+
+def reproduce(name: str, runs: int | None = None, seed: int = 0) -> Reproduction:
+    """Run one of `REPRODUCTIONS`, with its usual number of runs unless `runs` is given."""
+    module, function = REPRODUCTIONS[one_of("reproduction", name, REPRODUCTIONS)][0].split(":")
+    counts = {} if runs is None else {"runs": whole_number("runs", runs, 1, 100_000)}
+    experiment = getattr(import_optional(f"{__name__}.{module}", name), function)
+    return experiment(seed=whole_number("seed", seed, 0), **counts)

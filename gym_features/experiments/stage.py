@@ -1,0 +1,113 @@
+"""An agent and an environment, set up to play seeded episodes without disturbing any learning."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+
+from gym_features.agents.base import LinearAgent
+from gym_features.checks import whole_number
+from gym_features.envs.compiled import CompiledEnv
+from gym_features.wrappers.stack import is_vector, layers
+
+# For an environment with no time limit of its own.
+DEFAULT_MAX_STEPS = 10_000
+
+
+class Stage:
+    """A context manager. The arguments are those of `evaluate`."""
+
+    def __init__(
+        self, agent: Any, env: Any, seed: int, deterministic: bool, max_steps: int | None
+    ) -> None:
+        if not (hasattr(agent, "predict") or callable(agent)):
+            raise TypeError(f"The agent must have `predict` or be a function, not {agent!r}.")
+        self.seed: int | None = whole_number("seed", seed, 0)
+        self.deterministic = bool(deterministic)
+        self.env = _playing_env(agent, env)
+        self.agent = agent.twin_for_playing(seed) if isinstance(agent, LinearAgent) else agent
+        limits = [vars(layer).get("_max_episode_steps") for layer in layers(self.env)]
+        if max_steps is None:
+            max_steps = min(filter(None, limits), default=DEFAULT_MAX_STEPS)
+        self.max_steps = whole_number("max_steps", max_steps, 1, 2**62)
+        # Our environments may carry state between episodes, such as a changing maze's clock.
+        # Every episode starts from that state as it is now, and it is put back at the end.
+        self.base: Any = self.env.unwrapped
+        self.first_state = self.base.states.copy() if isinstance(self.base, CompiledEnv) else None
+        accepted = inspect.signature(agent.predict).parameters if hasattr(agent, "predict") else {}
+        self._takes_masks = "action_masks" in accepted
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._rewind()
+
+    def reset(self) -> tuple[Any, dict]:
+        seed, self.seed = self.seed, None
+        if self.first_state is None:
+            return self.env.reset(seed=seed)
+        if seed is not None:  # a seeded reset would clear the state
+            self.base.np_random = np.random.default_rng(seed)
+        self._rewind()
+        return self.env.reset()
+
+    def play(self, watch: Callable[[], None] | None = None) -> tuple[float, int, bool]:
+        """One episode's return and length, and whether it terminated. `watch` sees each state."""
+        observation, info = self.reset()
+        total, length, terminated, truncated = 0.0, 0, False, False
+        memory, starting = None, np.ones(1, bool)
+        continuing = ~starting
+        while True:
+            if watch:
+                watch()
+            if terminated or truncated or length == self.max_steps:
+                return total, length, bool(terminated)
+            action, memory = self._act(
+                observation, memory, continuing if length else starting, info
+            )
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            length += 1
+
+    def _act(self, observation: Any, memory: Any, start: np.ndarray, info: dict) -> tuple[Any, Any]:
+        if not hasattr(self.agent, "predict"):
+            return self.agent(observation), None
+        masked = self._takes_masks and "action_mask" in info
+        masks = {"action_masks": info["action_mask"]} if masked else {}
+        action, memory = self.agent.predict(
+            observation,
+            state=memory,
+            episode_start=start,
+            deterministic=self.deterministic,
+            **masks,
+        )
+        # SB3 gives an array of no dimensions, which Gymnasium's tables cannot look up.
+        scalar = isinstance(action, np.ndarray) and isinstance(
+            self.env.action_space, gym.spaces.Discrete
+        )
+        return action.item() if scalar else action, memory
+
+    def _rewind(self) -> None:
+        if self.first_state is not None:
+            self.base.states[:] = self.first_state
+
+
+def _playing_env(agent: Any, env: Any) -> gym.Env:
+    own = getattr(agent, "env", None)
+    if isinstance(env, str):
+        env = gym.make(env)
+    elif env is None:
+        env = own.envs[0] if is_vector(own) and hasattr(own, "envs") and own.num_envs == 1 else own
+    if not isinstance(env, gym.Env):
+        raise TypeError(f"Give one environment to play in, such as gym.make(id), not {env!r}.")
+    if getattr(agent, "is_learning", False) and env.unwrapped is list(layers(own))[-1]:
+        env = copy.deepcopy(env)  # the agent is in the middle of an episode there
+    if hasattr(agent, "wrap"):
+        env = agent.wrap(env)
+    if isinstance(agent, LinearAgent):
+        agent.interface.check(env)
+    return env
