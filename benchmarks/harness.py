@@ -1,0 +1,47 @@
+"""Timing and printing for the benchmarks. Times are CPU seconds of this process."""
+
+import time
+
+from rich.console import Console
+from rich.table import Table
+
+
+def seconds(work, repeats=3):
+    """The CPU time of `work()`: the least of some repeats, after one run to warm up."""
+    return min(_timed(work) for _ in range(repeats + 1))
+
+
+def per_call(work, budget=0.1):
+    """The CPU time of one quick call, from batches that take about `budget` seconds each."""
+    work()
+    calls = 1
+    while (taken := _timed(lambda: _repeat(work, calls))) < budget / 10:  # noqa: B023
+        calls *= 4
+    calls = max(int(calls * budget / taken), 1)
+    return seconds(lambda: _repeat(work, calls), repeats=2) / calls
+
+
+def duration(seconds):
+    """Seconds as text, in a fitting unit."""
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
+
+
+def show(title, headings, rows):
+    table = Table(*headings, title=title, box=None)
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(width=140, markup=False).print(table)
+
+
+def _timed(work):
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def _repeat(work, calls):
+    for _ in range(calls):
+        work()
