@@ -1,5 +1,7 @@
 """Smooth drawing in an environment's own coordinates, for `CompiledEnv.picture`."""
 
+import copy
+import functools
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,6 +11,7 @@ Point = tuple[float, float]
 Color = str | tuple[int, ...]
 # Pillow does not smooth edges, so we draw larger and shrink.
 _OVERSAMPLING = 2
+_font = functools.lru_cache(maxsize=32)(ImageFont.load_default)
 
 
 class Canvas:
@@ -26,6 +29,18 @@ class Canvas:
         self._origin = np.array([bottom_left[0], top_right[1]])
         self._scale = pixels / (np.array([top_right[0], bottom_left[1]]) - self._origin)
 
+    def copy(self) -> "Canvas":
+        """Another canvas with the same picture, so that scenery need be drawn only once."""
+        twin = copy.copy(self)
+        twin._image = self._image.copy()
+        twin._draw = ImageDraw.Draw(twin._image, "RGBA")
+        return twin
+
+    def fill(self, colors: np.ndarray) -> None:
+        """Cover the picture with a grid of uint8 colours, of shape (rows, columns, 3)."""
+        grid = Image.fromarray(colors)
+        self._image.paste(grid.resize(self._image.size, Image.Resampling.NEAREST))
+
     def polygon(self, corners: Iterable[Point], color: Color) -> None:
         self._draw.polygon(self._pixels(corners), fill=color)
 
@@ -40,7 +55,7 @@ class Canvas:
         self._draw.line(self._pixels(points), color, round(width * _OVERSAMPLING), joint="curve")
 
     def text(self, center: Point, text: str, color: Color, size: float = 14) -> None:
-        font = ImageFont.load_default(size * _OVERSAMPLING)
+        font = _font(size * _OVERSAMPLING)
         self._draw.text(self._pixels([center])[0], text, color, font, anchor="mm")
 
     def array(self) -> np.ndarray:

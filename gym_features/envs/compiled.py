@@ -111,9 +111,13 @@ class CompiledEnv(gym.Env):
         self._window.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        # Addresses and views would go on pointing into the original.
-        local = ("_reset", "_step", "_address", "_info_views")
-        return {name: value for name, value in vars(self).items() if name not in local}
+        # Addresses and views would go on pointing into the original, and caches can be large.
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_reset", "_step", "_address")
+            and not isinstance(getattr(type(self), name, None), cached_property)
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
