@@ -1,16 +1,20 @@
 """Agents. Those that need torch are imported at first use."""
 
+from gym_features.agents.dyna import DynaQ
 from gym_features.agents.exploration import Boltzmann, EpsilonGreedy, RandomNoise
 from gym_features.agents.linear_td import LinearTD
 from gym_features.agents.q_learning import QLearning
 from gym_features.agents.sarsa import ExpectedSarsa, Sarsa
+from gym_features.agents.sweeping import PrioritizedSweeping
 from gym_features.lazy import lazy_exports
 
 __all__ = [
     "Boltzmann",
+    "DynaQ",
     "EpsilonGreedy",
     "ExpectedSarsa",
     "LinearTD",
+    "PrioritizedSweeping",
     "QLearning",
     "RandomNoise",
     "Sarsa",
@@ -23,5 +27,9 @@ __getattr__ = lazy_exports(
         "CodedPolicy": "deep.coded_policy",
         "DAgger": "deep.dagger",
         "DQN": "deep.dqn",
+        "Demonstrations": "demonstrations",
+        "ExpertPolicy": "deep.expert_policy",
+        "StateExpert": "experts",
+        "record_demonstrations": "demonstrations",
     },
 )

@@ -1,0 +1,104 @@
+"""A learnt model as plain columns, to save or to read, and the way back."""
+
+from typing import Any
+
+import numpy as np
+
+from gym_features.agents.model import TERMINAL, Model, new_model
+
+_PAIR_COLUMNS = ("state", "action", "next_state", "varied", "reward", "tried_at")
+_MAX_COUNT = 2**53
+
+
+def model_columns(model: Model) -> dict[str, np.ndarray]:
+    """A row for each pair, and one for each distinct outcome, pair after pair."""
+    count = model.tally["pairs"][0]
+    first, widths = model.blocks["first"][:count], model.blocks["width"][:count]
+    offsets = _offsets(widths)
+    rows = np.repeat(first, widths) + offsets
+    return {
+        **{f"pair_{name}": model.pairs[name][:count] for name in _PAIR_COLUMNS},
+        "pair_outcomes": widths,
+        "outcome_next_state": model.outcomes["next_state"][rows],
+        "outcome_reward": model.outcomes["reward"][rows],
+        "outcome_count": model.cumulative[rows] - (offsets > 0) * model.cumulative[rows - 1],
+    }
+
+
+def model_from_columns(
+    columns: dict[str, np.ndarray], states: int, actions: int, now: int
+) -> Model:
+    """The inverse of `model_columns`. Every number is checked, and every link is made anew."""
+    count, total = len(columns["pair_state"]), len(columns["outcome_count"])
+    model = new_model(states, actions, count + 1, total + 1)
+    pairs, blocks, outcomes = model.pairs[:count], model.blocks[:count], model.outcomes[:total]
+    limits = [(0, states - 1), (0, actions - 1), (TERMINAL, states - 1), (0, 1), (), (0, now)]
+    for name, limit in zip(_PAIR_COLUMNS, limits, strict=True):
+        pairs[name] = checked_column(columns, f"pair_{name}", count, *limit)
+    outcomes["next_state"] = checked_column(
+        columns, "outcome_next_state", total, TERMINAL, states - 1
+    )
+    outcomes["reward"] = checked_column(columns, "outcome_reward", total)
+    counts = checked_column(columns, "outcome_count", total, 1, min(now, _MAX_COUNT))
+    widths = checked_column(columns, "pair_outcomes", count, 0, total)
+    model.slots[pairs["state"], pairs["action"]] = np.arange(1, count + 1)
+    repeated = (model.slots[pairs["state"], pairs["action"]] != np.arange(1, count + 1)).any()
+    if repeated or widths.sum() != total or (pairs["varied"] & (widths == 0)).any():
+        raise ValueError("its model's pairs do not match their outcomes")
+
+    blocks["first"] = np.cumsum(widths) - widths
+    blocks["width"] = blocks["room"] = widths
+    summed = np.cumsum(counts)
+    model.cumulative[:total] = summed - (summed - counts)[np.repeat(blocks["first"], widths)]
+    model.tally[0] = count, total, widths.max(initial=0)
+    _link_entrances(model, outcomes, widths)
+    return model
+
+
+def checked_column(columns: dict[str, np.ndarray], name: str, length: int, *limits: int) -> Any:
+    """`length` finite numbers from a file; given `limits`, whole ones from the first to the second."""
+    column = columns[name]
+    if column.shape != (length,) or column.dtype.kind not in ("iub" if limits else "f"):
+        raise ValueError(f"its {name} has the wrong shape or type")
+    column = column.astype(np.int64 if limits else float)
+    if not (np.clip(column, *limits) == column if limits else np.isfinite(column)).all():
+        raise ValueError(f"its {name} is out of range")
+    return column
+
+
+def model_table(model: Model, first_action: int) -> dict[int, dict[int, list[tuple]]]:
+    """The pairs that have been tried, in the form of Gymnasium's `P`."""
+    columns = model_columns(model)
+    outcomes = zip(
+        *(columns[f"outcome_{name}"].tolist() for name in ("count", "next_state", "reward")),
+        strict=True,
+    )
+    names = ("state", "action", "next_state", "reward", "outcomes")
+    table: dict[int, dict[int, list[tuple]]] = {}
+    for state, action, *last, width in zip(
+        *(columns[f"pair_{name}"].tolist() for name in names), strict=True
+    ):
+        if seen := [next(outcomes) for _ in range(width)]:
+            expected = seen if model.by_counts else [(1, *last)]
+            tries = sum(count for count, _, _ in expected)
+            table.setdefault(state, {})[action + first_action] = [
+                (count / tries, target, reward, target == TERMINAL)
+                for count, target, reward in expected
+            ]
+    return table
+
+
+def _offsets(widths: np.ndarray) -> np.ndarray:
+    """Each outcome's place within its pair's block."""
+    return np.arange(widths.sum()) - np.repeat(np.cumsum(widths) - widths, widths)
+
+
+def _link_entrances(model: Model, outcomes: np.ndarray, widths: np.ndarray) -> None:
+    onward = np.flatnonzero(outcomes["next_state"] != TERMINAL)
+    order = onward[np.argsort(outcomes["next_state"][onward], kind="stable")]
+    targets = outcomes["next_state"][order]
+    leads = np.diff(targets, prepend=TERMINAL) > 0
+    owners = np.repeat(np.arange(1, len(widths) + 1), widths)
+    for name, links in (("link_pair", owners[order]), ("link_offset", _offsets(widths)[order])):
+        model.entrances[name][targets[leads]] = links[leads]
+        outcomes[name][order[:-1]] = (links * ~leads)[1:]
