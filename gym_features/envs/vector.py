@@ -116,6 +116,11 @@ class CompiledVectorEnv(gym.vector.VectorEnv):
             self._reset(ended)
         return self._observations(), rewards, terminated, truncated, self._info(True) | final
 
+    def expert_action(self) -> Any:
+        """The scripted expert's action for each member, in a task that has `expert_actions`."""
+        single: Any = self.single
+        return single.expert_actions(self.states)
+
     def render(self) -> Any:
         frames = []
         for state in self.states:

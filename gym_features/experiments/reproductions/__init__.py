@@ -30,6 +30,17 @@ REPRODUCTIONS: dict[str, tuple[str, str]] = {
     # Features, exploration and planning
     # DQN
     # Imitation
+    "causal-confusion": (
+        "imitation:causal_confusion",
+        "A brake light makes a clone fit better and drive worse; DAgger and a mask search cure it",
+    ),
+    "drift": ("imitation:drift", "A clone leaves the road; side cameras or DAgger keep it on"),
+    "horizon": ("imitation:horizon", "Cost grows quadratically for cloning, linearly for DAgger"),
+    "memory": ("imitation:memory", "A hidden pedestrian needs stacked history or an LSTM"),
+    "two-ways-round": (
+        "imitation:two_ways_round",
+        "One Gaussian averages two ways round an obstacle; richer heads choose",
+    ),
 }
 
 

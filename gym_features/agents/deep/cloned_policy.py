@@ -1,0 +1,288 @@
+"""The network that cloning trains: inputs, hidden layers, an optional LSTM, and a head."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gym_features import checks
+from gym_features.agents.deep.heads import HEADS, ChoiceHead, HeadSettings, perceptron
+from gym_features.agents.rollouts import Scene
+from gym_features.agents.rows import RowFormat
+
+MAX_WEIGHTS = 2**27
+# An input that hardly varied in the demonstrations would otherwise swamp the rest when it moves.
+MAX_DEVIATIONS = 10.0
+# Long arrays are worked through in pieces of about this many numbers.
+CHUNK = 2**18
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The arguments of `BehaviorCloning` that shape its network."""
+
+    head: str
+    net_arch: tuple[int, ...]
+    history: int
+    lstm: int
+    action_bins: int
+    components: int
+    min_std: float
+    input_masks: bool
+    standardize: bool
+
+
+class Inputs(NamedTuple):
+    """What the first layer reads: numbers, and the table rows that choices pick, or None."""
+
+    numbers: Any
+    picks: Any
+    pick_weights: Tensor | None
+
+    def part(self, rows: slice) -> "Inputs":
+        return Inputs(*(None if tensor is None else tensor[rows] for tensor in self))
+
+
+class ClonedPolicy(nn.Module):
+    """Maps the latest rows of observations to a distribution over actions."""
+
+    def __init__(self, observations: RowFormat, actions: RowFormat, shape: Architecture) -> None:
+        super().__init__()
+        self.observations, self.actions, self.shape = observations, actions, shape
+        self.continuous = bool(actions.continuous.all())
+        self._numeric = np.flatnonzero(~observations.categorical)
+        self._listed = np.flatnonzero(observations.categorical)
+        low, high = observations.low[self._listed], observations.high[self._listed]
+        sizes = np.tile(high - low + 1, shape.history).astype(np.int64)
+        self._first_picks = np.cumsum(sizes) - sizes - np.tile(low, shape.history).astype(np.int64)
+        n_numbers = len(self._numeric) * shape.history + shape.input_masks * observations.width
+        settings = self._head_settings()
+        self.n_numbers, self.n_picks, width = n_numbers, int(sizes.sum()), shape.net_arch[0]
+        _check_size(n_numbers + self.n_picks, shape, settings)
+
+        self.first = nn.Linear(n_numbers, width) if n_numbers else None
+        self.table = None
+        if self.n_picks:
+            self.table = nn.Parameter(torch.randn(self.n_picks, width) * 0.3 / len(sizes) ** 0.5)
+        self.hidden: Any = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(shape.net_arch))
+        self.lstm = nn.LSTM(shape.net_arch[-1], shape.lstm) if shape.lstm else None
+        if self.lstm is not None:
+            # Forget gates start open, so that an early gradient reaches far back.
+            nn.init.ones_(self.lstm.bias_hh_l0[shape.lstm : 2 * shape.lstm])  # type: ignore[index]
+        self.head = HEADS[shape.head](settings)
+
+        self.input_mean = np.zeros(len(self._numeric))
+        self.input_scale = np.ones(len(self._numeric))
+        self.action_centre, self.action_scale = actions.low.copy(), np.ones(actions.width)
+        self.mask = np.ones(observations.width, bool)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Views of everything that has been learnt, by name."""
+        names = ("input_mean", "input_scale", "action_centre", "action_scale", "mask")
+        weights = {name: tensor.numpy() for name, tensor in self.state_dict().items()}
+        return weights | {name: getattr(self, name) for name in names}
+
+    def encoder_parameters(self) -> list[Tensor]:
+        """The weights that `encode` uses."""
+        named = self.named_parameters()
+        return [weights for name, weights in named if not name.startswith(("lstm", "head"))]
+
+    def new_decoder(self) -> nn.Module:
+        """The hidden layers' mirror image, from what `encode` gives back to the inputs."""
+        return perceptron(*reversed(self.shape.net_arch), self.n_numbers + self.n_picks)
+
+    def calibrate_inputs(self, rows: np.ndarray) -> None:
+        """Give each Box input a mean of 0 and a deviation of 1 on `rows`."""
+        if not self.shape.standardize:
+            return
+        pieces = np.array_split(rows, 1 + rows.size // CHUNK)
+        mean = rows.mean(axis=0, dtype=np.float64)
+        deviation = np.sqrt(sum(np.square(piece - mean).sum(0) for piece in pieces) / len(rows))
+        continuous = self.observations.continuous
+        varies = continuous & (deviation > 1e-6 * np.abs(mean))
+        self.input_mean = np.where(continuous, mean, 0)[self._numeric]
+        self.input_scale = np.where(varies, deviation, 1)[self._numeric]
+
+    def calibrate_actions(self, rows: np.ndarray) -> None:
+        """Map a Box's bounds to -1 and 1; where it has none, the extremes of `rows`."""
+        if self.continuous:
+            low = np.where(np.isfinite(self.actions.low), self.actions.low, rows.min(axis=0))
+            high = np.where(np.isfinite(self.actions.high), self.actions.high, rows.max(axis=0))
+            self.action_centre = (low + high) / 2
+            self.action_scale = np.where(high > low, (high - low) / 2, 1)
+
+    def inputs(self, frames: np.ndarray, masks: np.ndarray | None = None) -> Inputs:
+        """Prepare `frames`, of shape (batch, history, columns), under a mask for each or `mask`."""
+        count = len(frames)
+        if masks is None and self.shape.input_masks:
+            masks = np.broadcast_to(self.mask, (count, len(self.mask)))
+        numbers = picks = weights = None
+        if self.first is not None:
+            values = frames if self.table is None else frames[..., self._numeric]
+            if self.shape.standardize:
+                values = (values - self.input_mean) / self.input_scale
+                np.minimum(
+                    np.maximum(values, -MAX_DEVIATIONS, out=values), MAX_DEVIATIONS, out=values
+                )
+            if masks is not None:
+                shown = (values * masks[:, None, self._numeric]).reshape(count, -1)
+                values = np.concatenate([shown, masks], axis=1)
+            numbers = torch.from_numpy(values.astype(np.float32).reshape(count, -1))
+        if self.table is not None:
+            choices = frames[..., self._listed].reshape(count, -1).astype(np.int64)
+            picks = torch.from_numpy(choices + self._first_picks)
+            if masks is not None:
+                shown = np.tile(masks[:, self._listed], self.shape.history)
+                weights = torch.from_numpy(shown.astype(np.float32))
+        return Inputs(numbers, picks, weights)
+
+    def targets(self, rows: np.ndarray) -> Tensor:
+        """Rows of actions as the head's loss takes them."""
+        return self.head.targets((rows - self.action_centre) / self.action_scale)
+
+    def encode(self, inputs: Inputs) -> Tensor:
+        """The last hidden layer, before the LSTM."""
+        first, table = self.first, self.table
+        total: Any = None if first is None else F.linear(inputs.numbers, first.weight, first.bias)
+        if table is not None:
+            picked = F.embedding_bag(
+                inputs.picks, table, mode="sum", per_sample_weights=inputs.pick_weights
+            )
+            total = picked if total is None else total + picked
+        features = total.relu_()
+        for layer in self.hidden:
+            features = F.linear(features, layer.weight, layer.bias).relu_()
+        return features
+
+    @torch.inference_mode()
+    def act(
+        self,
+        rows: np.ndarray,
+        state: tuple[np.ndarray, ...] | None,
+        starts: np.ndarray | None,
+        rng: np.random.Generator | None = None,
+        legal: np.ndarray | None = None,
+        masks: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """Rows of actions, and the next state: earlier frames, then the LSTM's two vectors."""
+        frames = rows[:, None]
+        state = self._state(frames, state, starts) if self.remembers else None
+        if state is not None:
+            frames = np.concatenate([state[0], frames], axis=1)
+            state = (frames[:, 1:], *state[1:])
+        features = self.encode(self.inputs(frames, masks))
+        if state is not None and self.lstm is not None:
+            # One step through nn.LSTM itself costs several times as much.
+            memory = torch.lstm_cell(
+                features, [torch.from_numpy(part) for part in state[1:]], *self.lstm.all_weights[0]
+            )
+            features, state = memory[0], (state[0], *(part.numpy() for part in memory))
+        actions = self.head.act(features, rng, legal) * self.action_scale + self.action_centre
+        if self.continuous:
+            actions = np.minimum(np.maximum(actions, self.actions.low), self.actions.high)
+            actions = actions if self.actions.dtype.kind == "f" else np.rint(actions)
+        return actions.astype(self.actions.dtype), state
+
+    @property
+    def remembers(self) -> bool:
+        return self.shape.history > 1 or self.shape.lstm > 0
+
+    def _state(
+        self, frames: np.ndarray, state: tuple[np.ndarray, ...] | None, starts: np.ndarray | None
+    ) -> tuple[np.ndarray, ...]:
+        """`state`, made afresh for each member that starts an episode."""
+        blank = np.zeros((len(frames), self.shape.lstm), np.float32)
+        vectors = [blank, blank] if self.shape.lstm else []
+        fresh = (frames.repeat(self.shape.history - 1, axis=1), *vectors)
+        if state is None:
+            return fresh
+        if [np.shape(part) for part in state] != [part.shape for part in fresh]:
+            raise ValueError(
+                "state does not fit these observations. Give what the last predict returned for "
+                "the same batch, or None to start afresh."
+            )
+        if starts is None or not starts.any():
+            return state
+        return tuple(
+            np.where(starts, new.T, old.T).T for new, old in zip(fresh, state, strict=True)
+        )
+
+    def _head_settings(self) -> HeadSettings:
+        shape, actions = self.shape, self.actions
+        picks = issubclass(HEADS[shape.head], ChoiceHead)
+        if actions.continuous.any() and not self.continuous:
+            raise ValueError(
+                f"{actions.space} mixes continuous and discrete actions. Use an action wrapper "
+                "that makes them all one or the other."
+            )
+        if not (picks or self.continuous):
+            raise ValueError(
+                f"head={shape.head!r} needs a Box action space, not {actions.space}. Use "
+                "'categorical' or 'autoregressive'."
+            )
+        if picks and not np.isfinite(actions.high - actions.low).all():
+            raise ValueError(
+                f"head={shape.head!r} cuts each action's range into bins, but {actions.space} is "
+                "unbounded. Give the space bounds, or use 'mixture' or 'latent'."
+            )
+        sizes = (
+            np.full(actions.width, shape.action_bins)
+            if self.continuous
+            else actions.high - actions.low + 1
+        )
+        features = shape.lstm or shape.net_arch[-1]
+        choices = tuple(int(size) for size in sizes)
+        return HeadSettings(features, choices, self.continuous, shape.components, shape.min_std)
+
+
+def _check_size(n_inputs: int, shape: Architecture, head: HeadSettings) -> None:
+    outputs = len(head.choices) * max(*head.choices, 3 * head.components)
+    widths = [n_inputs, *shape.net_arch, *[4 * shape.lstm, shape.lstm] * bool(shape.lstm), outputs]
+    if (weights := sum(before * after for before, after in pairwise(widths))) > MAX_WEIGHTS:
+        raise ValueError(
+            f"The network would have about {weights:,} weights, over the limit of "
+            f"{MAX_WEIGHTS:,}. Use a smaller net_arch, history or coding."
+        )
+
+
+def checked_architecture(actions: RowFormat, **given: Any) -> Architecture:
+    """An `Architecture` from a user's arguments."""
+    default_head = "gaussian" if actions.continuous.all() else "categorical"
+    layers = given["net_arch"]
+    if np.ndim(layers) != 1 or len(layers) == 0:
+        raise ValueError(f"net_arch must list the hidden layers, such as [64, 64], not {layers!r}.")
+    lstm = given["lstm"]
+    layers = tuple(checks.whole_number("each width in net_arch", width) for width in layers)
+    return Architecture(
+        head=checks.one_of("head", default_head if given["head"] is None else given["head"], HEADS),
+        net_arch=layers,
+        history=checks.whole_number("history", given["history"], high=4096),
+        lstm=layers[-1] * lstm if isinstance(lstm, bool) else checks.whole_number("lstm", lstm, 0),
+        action_bins=checks.whole_number("action_bins", given["action_bins"], low=2),
+        components=checks.whole_number("components", given["components"]),
+        min_std=checks.positive("min_std", given["min_std"]),
+        input_masks=checks.flag("input_masks", given["input_masks"]),
+        standardize=checks.flag("standardize", given["standardize"]),
+    )
+
+
+class Learner:
+    """A policy that follows one environment, and keeps its own memory. It acts greedily."""
+
+    def __init__(self, policy: ClonedPolicy, masks: np.ndarray | None = None) -> None:
+        self._masks = masks
+        self._policy = policy
+        self._state: tuple[np.ndarray, ...] | None = None
+
+    def actions(self, scene: Scene, copies: int = 1) -> np.ndarray:
+        """An action for each member, or for each of some copies of it. Call it at every step."""
+        rows, starts, legal = scene.rows, scene.starts, scene.action_masks
+        if copies > 1:
+            rows, starts = np.tile(rows, (copies, 1)), np.tile(starts, copies)
+            legal = None if legal is None else np.tile(legal, (copies, 1))
+        actions, self._state = self._policy.act(rows, self._state, starts, None, legal, self._masks)
+        return actions

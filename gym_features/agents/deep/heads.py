@@ -1,0 +1,261 @@
+"""Output heads: each turns a network's features into a distribution over actions.
+
+Heads work in *units*: a discrete choice counts from 0, and a continuous one runs from -1 to 1.
+"""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class HeadSettings(NamedTuple):
+    """`choices` has the number of values of each action dimension, or of its bins."""
+
+    features: int
+    choices: tuple[int, ...]
+    continuous: bool
+    components: int
+    min_std: float
+
+
+class Head(nn.Module):
+    def targets(self, units: np.ndarray) -> Tensor:
+        """Actions in the form that `loss` takes."""
+        return torch.from_numpy(units.astype(np.float32))
+
+    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
+        """The mean negative log-likelihood of the actions, in nats."""
+        raise NotImplementedError
+
+    def act(
+        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+    ) -> np.ndarray:
+        """Sampled actions; without `rng`, the likeliest. `legal` masks a Discrete space."""
+        raise NotImplementedError
+
+
+class ChoiceHead(Head):
+    """A head that picks one of a few values for each dimension. A range is cut into even bins."""
+
+    def __init__(self, settings: HeadSettings) -> None:
+        super().__init__()
+        self.dimensions, self.most = len(settings.choices), max(settings.choices)
+        self.bin_width = 2 / (self.most - 1) if settings.continuous else None
+        # Dimensions with fewer values than others are padded with impossible ones.
+        exists = np.arange(self.most) < np.array(settings.choices)[:, None]
+        self.padding = torch.from_numpy(np.where(exists, 0, -np.inf).astype(np.float32))
+        self.is_padded = not exists.all()
+
+    def targets(self, units: np.ndarray) -> Tensor:
+        if self.bin_width is not None:
+            units = np.rint((np.clip(units, -1, 1) + 1) / self.bin_width)
+        return torch.from_numpy(units.astype(np.int64))
+
+    def cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
+        logits = logits + self.padding if self.is_padded else logits
+        loss = F.cross_entropy(logits.reshape(-1, self.most), targets.view(-1))
+        return loss if self.dimensions == 1 else loss * self.dimensions
+
+    def units(self, choices: np.ndarray) -> np.ndarray:
+        return choices if self.bin_width is None else choices * self.bin_width - 1
+
+
+class CategoricalHead(ChoiceHead):
+    """A softmax for each dimension, independent of the others."""
+
+    def __init__(self, settings: HeadSettings) -> None:
+        super().__init__(settings)
+        self.logits = nn.Linear(settings.features, self.dimensions * self.most)
+
+    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
+        logits = self.logits(features)
+        return self.cross_entropy(
+            logits.view(-1, self.dimensions, self.most) if self.is_padded else logits, targets
+        )
+
+    def act(
+        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+    ) -> np.ndarray:
+        logits = self.logits(features).numpy().reshape(-1, self.dimensions, self.most)
+        logits = logits + self.padding.numpy() if self.is_padded else logits
+        return self.units(choose(logits, rng, legal))
+
+
+class AutoregressiveHead(ChoiceHead):
+    """A softmax for each dimension, given those before it: p(a) = p(a1) p(a2 | a1) ...
+
+    Each choice is added into one running hidden layer (as in NADE; Larochelle and Murray, 2011),
+    so time and weights grow linearly with the dimensions, where a joint softmax's multiply.
+    """
+
+    def __init__(self, settings: HeadSettings) -> None:
+        super().__init__(settings)
+        width = max(settings.features, 32)
+        self.context = nn.Linear(settings.features, width)
+        self.chosen = nn.Parameter(0.1 * torch.randn(self.dimensions * self.most, width))
+        self.weight = nn.Parameter(torch.randn(self.dimensions, width, self.most) / width)
+        self.bias = nn.Parameter(torch.zeros(self.dimensions, 1, self.most))
+        self.first_rows = torch.arange(self.dimensions)[:, None] * self.most
+
+    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
+        earlier = F.embedding((targets.T + self.first_rows)[:-1], self.chosen)
+        hidden = torch.cat([self.context(features)[None], earlier]).cumsum(0).relu()
+        logits = torch.baddbmm(self.bias, hidden, self.weight)
+        return self.cross_entropy(logits.transpose(0, 1), targets)
+
+    def act(
+        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+    ) -> np.ndarray:
+        hidden = self.context(features)
+        choices = np.empty((len(features), self.dimensions), np.int64)
+        for dimension in range(self.dimensions):
+            bias = self.bias[dimension] + self.padding[dimension]
+            logits = torch.addmm(bias, hidden.relu(), self.weight[dimension])
+            choices[:, dimension, None] = choose(logits.numpy()[:, None], rng, legal)
+            hidden += self.chosen[dimension * self.most + choices[:, dimension]]
+        return self.units(choices)
+
+
+class GaussianHead(Head):
+    """One Gaussian with a learnt, constant spread. Its mean is the least-squares fit."""
+
+    def __init__(self, settings: HeadSettings) -> None:
+        super().__init__()
+        self.mean = nn.Linear(settings.features, len(settings.choices))
+        self.log_spread = nn.Parameter(torch.full((len(settings.choices),), -1.0))
+        self.min_std = settings.min_std
+
+    def std(self) -> Tensor:
+        return self.log_spread.exp() + self.min_std
+
+    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
+        return surprise(targets, self.mean(features), self.std()).mean()
+
+    def act(
+        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+    ) -> np.ndarray:
+        mean = self.mean(features).numpy()
+        return mean if rng is None else rng.normal(mean, self.std().numpy())
+
+
+class MixtureHead(Head):
+    """A mixture of Gaussians (Bishop, 1994). Its greedy action is the heaviest one's mean."""
+
+    def __init__(self, settings: HeadSettings) -> None:
+        super().__init__()
+        self.components, self.dimensions = settings.components, len(settings.choices)
+        self.min_std = settings.min_std
+        self.output = nn.Linear(settings.features, self.components * (1 + 2 * self.dimensions))
+        with torch.no_grad():
+            # Components that start apart settle on different modes.
+            bias = self.output.bias.view(self.components, -1)
+            centres = (2 * torch.arange(self.components) + 1) / self.components - 1
+            bias[:, 1 : 1 + self.dimensions] = centres[:, None]
+
+    def mixture(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each component's logit, mean and deviation."""
+        output = self.output(features).view(len(features), self.components, -1)
+        logits, mean, spread = output.split([1, self.dimensions, self.dimensions], dim=2)
+        return logits.squeeze(2), mean, F.softplus(spread) + self.min_std
+
+    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
+        logits, mean, std = self.mixture(features)
+        joint = logits.log_softmax(1) - surprise(targets[:, None], mean, std)
+        return -joint.logsumexp(1).mean()
+
+    def act(
+        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+    ) -> np.ndarray:
+        logits, mean, std = (part.numpy() for part in self.mixture(features))
+        picked = np.arange(len(logits)), choose(logits, rng)
+        return mean[picked] if rng is None else rng.normal(mean[picked], std[picked])
+
+
+class LatentHead(Head):
+    """A conditional variational autoencoder (Sohn, Lee and Yan, 2015).
+
+    A normal latent variable stands for whatever the expert knew and the observation leaves out.
+    The loss is the negative evidence lower bound, which is above the negative log-likelihood.
+    """
+
+    PROBES = 32
+    # The decoder must jump from one mode to the other as the latent crosses a line. With the
+    # latent magnified, small first weights already make that jump steep.
+    GAIN = 8.0
+
+    def __init__(self, settings: HeadSettings) -> None:
+        super().__init__()
+        self.latents = dimensions = len(settings.choices)
+        width = max(settings.features, 32)
+        self.encoder = perceptron(settings.features + dimensions, width, 2 * self.latents)
+        self.decoder = perceptron(settings.features + self.latents, width, width // 2, dimensions)
+        self.std = torch.full((dimensions,), settings.min_std)
+        self.probes: Tensor
+        self.register_buffer("probes", torch.randn(self.PROBES, self.latents))
+
+    def decode(self, features: Tensor, latent: Tensor) -> Tensor:
+        return self.decoder(torch.cat([features, self.GAIN * latent], dim=-1))
+
+    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
+        mean, log_std = self.encoder(torch.cat([features, targets], dim=1)).chunk(2, dim=1)
+        std = log_std.exp()
+        latent = mean + std * normal_noise(rng, mean.shape)
+        divergence = (0.5 * (mean.square() + std.square() - 1) - log_std).sum(1)
+        return (surprise(targets, self.decode(features, latent), self.std) + divergence).mean()
+
+    def act(
+        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+    ) -> np.ndarray:
+        if rng is not None:
+            latent = normal_noise(rng, (len(features), self.latents))
+            return rng.normal(self.decode(features, latent).numpy(), self.std.numpy())
+        # The latent's mean often decodes to the gap between two modes. So decode a fixed sample of
+        # latents, and take the action around which the others crowd.
+        probes = self.probes.expand(len(features), -1, -1)
+        actions = self.decode(features[:, None].expand(-1, self.PROBES, -1), probes)
+        scaled = actions / self.std
+        distances = torch.cdist(scaled, scaled).square()
+        densest = (-0.5 * distances.clamp(max=100)).exp().sum(2).argmax(1)
+        return actions[torch.arange(len(features)), densest].numpy()
+
+
+HEADS: dict[str, type[Head]] = {
+    "categorical": CategoricalHead,
+    "gaussian": GaussianHead,
+    "mixture": MixtureHead,
+    "autoregressive": AutoregressiveHead,
+    "latent": LatentHead,
+}
+
+
+def choose(
+    logits: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None = None
+) -> np.ndarray:
+    """A draw from the softmax over the last axis, by Gumbel noise; without `rng`, its mode."""
+    if rng is not None:
+        logits = logits + rng.gumbel(size=logits.shape)
+    if legal is not None:
+        logits = np.where(legal[:, None], logits, -np.inf)
+    return logits.argmax(-1)
+
+
+def surprise(values: Tensor, mean: Tensor, std: Tensor) -> Tensor:
+    """The negative log-density of independent Gaussians along the last axis."""
+    return (0.5 * ((values - mean) / std).square() + (std.log() + _LOG_ROOT_TWO_PI)).sum(-1)
+
+
+def normal_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
+    return torch.from_numpy(rng.standard_normal(tuple(shape), dtype=np.float32))
+
+
+def perceptron(*widths: int) -> nn.Module:
+    """Linear layers with ReLUs between them."""
+    layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])

@@ -1,0 +1,162 @@
+"""The kinds of expert, behind one way of asking them."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gym_features.agents.rollouts import Scene
+from gym_features.envs.driving.base import DrivingEnv
+from gym_features.wrappers.coding import CODINGS
+from gym_features.wrappers.stack import check_same_coding, find_coder
+
+_KINDS = (
+    "a function of the observation, an object with `predict`, or a StateExpert, which reads the "
+    "environment's true state"
+)
+
+
+@dataclass(frozen=True)
+class StateExpert:
+    """An expert that reads the true state: `StateExpert(lambda env: int(env.state[1] > 0) * 2)`.
+
+    `read` is a function of the unwrapped environment, or the name of one of its methods. It is
+    applied to each member of a `SyncVectorEnv` or of a `CompiledEnv`'s batched form, and to any
+    other native vector environment as a whole.
+    The members of an `AsyncVectorEnv` can be reached only by a method's name.
+    """
+
+    read: Callable[[Any], Any] | str = "expert_action"
+
+    def actions(self, env: Any, members: np.ndarray) -> Any:
+        """The action for each of the `members` of `env`. A single environment is member 0."""
+        core = env.unwrapped
+        if isinstance(core, gym.Env):
+            return [self._read(core)]
+        if hasattr(core, "envs"):
+            return [self._read(core.envs[member].unwrapped) for member in members]
+        if hasattr(core, "single"):
+            return self._read_states(core.single, core.states[members])
+        if not hasattr(core, "processes"):
+            return np.asarray(self._read(core))[members]
+        if not isinstance(self.read, str):
+            raise TypeError(
+                "A function cannot read environments in other processes. Give StateExpert the "
+                "name of a method, or use vectorization_mode='sync'."
+            )
+        # The second is Stable-Baselines3's name for it.
+        answers = (core.call if hasattr(core, "call") else core.env_method)(self.read)
+        return [answers[member] for member in members]
+
+    def _read(self, core: Any) -> Any:
+        return getattr(core, self.read)() if isinstance(self.read, str) else self.read(core)
+
+    def _read_states(self, single: Any, states: np.ndarray) -> Any:
+        if getattr(type(single), str(self.read), None) is DrivingEnv.expert_action:
+            return single.expert_actions(states)
+        actions = []
+        for state in states:
+            single.states[0] = state
+            actions.append(copy.copy(self._read(single)))
+        return actions
+
+
+def checked_expert(expert: Any, env: Any) -> Any:
+    """`expert` if it is one; for None, the environment's own."""
+    if expert is None:
+        core = env.unwrapped
+        if hasattr(core, "env_fns") and hasattr(core, "processes"):
+            # Asking a worker for what it lacks would shut it down.
+            core = core.env_fns[0]()
+            core.close()
+        member = core.envs[0] if hasattr(core, "envs") else getattr(core, "single", core)
+        if not hasattr(member.unwrapped, "expert_action"):
+            raise ValueError(
+                f"There is no expert: the environment has no expert_action(). "
+                f"Give expert=, {_KINDS}."
+            )
+        return StateExpert()
+    if not (isinstance(expert, StateExpert) or hasattr(expert, "predict") or callable(expert)):
+        raise TypeError(f"The expert must be {_KINDS}, not {expert!r}.")
+    if inspect.ismethod(expert):
+        if expert.__name__ == "predict":
+            return checked_expert(expert.__self__, env)
+        if isinstance(expert.__self__, gym.Env) and not inspect.signature(expert).parameters:
+            # Such as `env.unwrapped.expert_action`: it must read the environment that is driven.
+            return StateExpert(expert.__name__)
+    return expert
+
+
+class Teacher:
+    """An expert that follows one environment. Its answers are checked against the action space."""
+
+    def __init__(self, expert: Any, scene: Scene) -> None:
+        self._expert = checked_expert(expert, scene.env)
+        self._scene = scene
+        if getattr(self._expert, "action_space", scene.actions.space) != scene.actions.space:
+            raise ValueError(
+                f"The expert acts in {self._expert.action_space}, but the environment in "
+                f"{scene.actions.space}. Give an expert that was trained on this task."
+            )
+        self._memory: Any = None
+        predict = getattr(self._expert, "predict", None)
+        self._takes = set(inspect.signature(predict).parameters) if predict else set()
+        self._coder = self._coder_for_raw_observations() if predict else None
+
+    def labels(self, members: np.ndarray) -> np.ndarray:
+        """The expert's action for each of `members`, as rows. Call it at every step."""
+        scene, expert = self._scene, self._expert
+        asked = len(members)
+        if self._takes:
+            answers, asked = self._predict(), scene.size
+        elif asked == 0:
+            return np.empty((0, scene.actions.width), scene.actions.dtype)
+        elif isinstance(expert, StateExpert):
+            answers = expert.actions(scene.env, members)
+        else:
+            answers = [expert(scene.observations.member(scene.rows[member])) for member in members]
+        labels = scene.actions.rows(answers, scene.count, " from the expert")
+        if len(labels) != asked:
+            raise ValueError(f"The expert gave {len(labels)} actions for {asked} observations.")
+        return labels[members] if self._takes else labels.copy()
+
+    def drive(self, scene: Scene, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A `Driver` under which the expert acts."""
+        labels = self.labels(members)
+        if len(members) == scene.size:
+            return labels, labels
+        idle = np.clip(0, scene.actions.low, scene.actions.high).astype(labels.dtype)
+        actions = np.tile(idle, (scene.size, 1))
+        actions[members] = labels
+        return labels, actions
+
+    def _predict(self) -> Any:
+        scene = self._scene
+        observations = scene.observations.batch(scene.rows)
+        if self._coder is not None:
+            observations = self._coder.encode(observations)
+        if "deterministic" not in self._takes:
+            return self._expert.predict(observations)
+        offered = {
+            "state": self._memory,
+            "episode_start": scene.starts,
+            "deterministic": True,
+            "action_masks": scene.action_masks,
+        }
+        taken = {name: value for name, value in offered.items() if name in self._takes}
+        actions, self._memory = self._expert.predict(observations, **taken)
+        return actions
+
+    def _coder_for_raw_observations(self) -> Any:
+        """The expert's own coder, if the environment does not apply it."""
+        coder = getattr(self._expert, "coder", None)
+        if getattr(coder, "kind", None) not in CODINGS:
+            return None
+        if (present := find_coder(self._scene.env)) is None:
+            return coder
+        check_same_coding(coder, present)
+        return None
