@@ -10,16 +10,16 @@ import hashlib
 import inspect
 import logging
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sized
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import event, types
+from numba.core import cgutils, event, types
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
-from numba.extending import lower_builtin, overload, register_jitable
+from numba.extending import intrinsic, lower_builtin, overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -42,8 +42,21 @@ def kernel(function: F) -> F:
 
 
 def allocating_kernel(function: F) -> F:
-    """A kernel whose callees may make arrays. It must not return one, which would leak."""
-    return register_jitable(_nrt=True, **_INLINED)(function)
+    """A kernel in which a user's struct, its first argument, may make arrays.
+
+    It must not return one, which would leak. Our own structs make none, and skip the bookkeeping.
+    """
+    for foreign in (True, False):
+
+        @overload(function, jit_options={"_nrt": foreign, **_INLINED}, strict=False)
+        def choose(struct: Any, *_: Any, foreign: bool = foreign) -> Any:
+            return function if _is_ours(struct.instance_class.__module__) != foreign else None
+
+    return function
+
+
+def _is_ours(module: str) -> bool:
+    return module.startswith(f"{__package__}.")
 
 
 def compiled(struct: C) -> C:
@@ -99,6 +112,23 @@ def optional_method(default: F) -> F:
         return getattr(self.instance_class, default.__name__, default)
 
     return default
+
+
+@intrinsic
+def head(_: Any, array: Any, count: Any) -> Any:
+    """In a kernel: `array[:count]` for a count known to fit. A constant count stays one."""
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        view.nitems, view.shape = arguments[1], cgutils.pack_array(builder, [arguments[1]])
+        return view._getvalue()
+
+    return array(array, types.intp), build
+
+
+def fixed_length(count: int) -> Sized:
+    """Something whose `len` is `count`. Kernels unroll loops over a small one, as it is a tuple."""
+    return (0,) * count if count <= 8 else np.zeros(count, bool)
 
 
 def records(count: int, /, **fields: Any) -> np.ndarray:
@@ -157,14 +187,19 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callab
     modules = {function.__module__, *(struct.__module__ for struct in _structs(arguments))}
     dispatcher = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
     # We cannot tell when a user's own code has changed, so that is compiled in each process.
-    if all(module.startswith(f"{__package__}.") for module in modules):
+    if all(map(_is_ours, modules)):
         stamped = _stamped(function, signature, modules)
         try:
             dispatcher = numba.njit(stamped, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
         except RuntimeError:
             logging.getLogger(__package__).info("No folder can be written: kernels are not cached.")
-    with event.install_listener("numba:compile", _CompileNotice()):
-        return dispatcher.compile(signature)
+    # Our loops are a few items long, where vector instructions only stall.
+    vectorizing, numba.config.LOOP_VECTORIZE = numba.config.LOOP_VECTORIZE, False
+    try:
+        with event.install_listener("numba:compile", _CompileNotice()):
+            return dispatcher.compile(signature)
+    finally:
+        numba.config.LOOP_VECTORIZE = vectorizing
 
 
 def _structs(value: Any) -> Iterator[type]:
@@ -179,7 +214,7 @@ def _stamped(function: Any, signature: tuple[Any, ...], modules: set[str]) -> Ca
     """A copy of `function` whose name, and so its cache file, depends on all that it is made from.
 
     Numba watches only the function's own file, and would run stale code after a callee changed.
-    A file for each signature also keeps processes that compile at once from mixing up their entries.
+    A file for each signature also keeps processes that compile at once from mixing up entries.
     """
     digest = hashlib.sha256(f"{signature} {numba.config.BOUNDSCHECK}".encode())
     for module in sorted(_with_imports(modules)):

@@ -1,5 +1,6 @@
 """The linear function that every TD and planning agent learns. A table is the one-hot case."""
 
+from collections.abc import Sized
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +23,11 @@ class LinearFunction(NamedTuple):
     """One weight for each feature and output. A feature's outputs lie together in memory."""
 
     weights: np.ndarray  # flat
-    outputs: int
+    outputs: Sized  # a `fixed_length`
     baseline: float
 
     def locate(self, row: int, output: int) -> np.uint64:
-        return unsigned(row * self.outputs + output)
+        return unsigned(row * len(self.outputs) + output)
 
     def value(self, features: Features, output: int) -> float:
         total = self.baseline
@@ -36,7 +37,7 @@ class LinearFunction(NamedTuple):
         return total
 
     def all_values(self, features: Features, values: np.ndarray) -> None:
-        for output in range(self.outputs):
+        for output in range(len(self.outputs)):
             values[output] = self.value(features, output)
 
     def add(self, features: Features, output: int, amount: float) -> None:

@@ -33,7 +33,7 @@ from gym_features.checks import flag, number, one_of, positive, whole_number
 from gym_features.coders.base import Coder, check_feature_count
 from gym_features.coders.layout import BadObservation
 from gym_features.envs.simulation import NO_LIMIT
-from gym_features.jit import bind, enlarged, records
+from gym_features.jit import bind, enlarged, fixed_length, records
 from gym_features.randomness import new_stream
 from gym_features.storage import PathLike
 from gym_features.wrappers.stack import is_vector
@@ -94,7 +94,7 @@ class LinearAgent:
         features: str = "auto",
         seed: int | None = None,
     ) -> None:
-        self.env: Any = None if isinstance(env, Interface) else env
+        self._env = None if isinstance(env, Interface) else env
         self.interface = env if isinstance(env, Interface) else interface_of(env, features)
         self.coder, self.action_space = self.interface.coder, self.interface.action_space
         discrete = isinstance(self.action_space, spaces.Discrete)
@@ -130,6 +130,11 @@ class LinearAgent:
         self._predict_stream = new_stream(self._child_seed(_PREDICTING))
         self._log = records(1024, total_reward=float, length=int)
         self._start_lanes(1)
+
+    @property
+    def env(self) -> Any:
+        """Where the agent learns; None after a load without one."""
+        return self._env
 
     @property
     def observation_space(self) -> spaces.Space:
@@ -274,7 +279,7 @@ class LinearAgent:
     def set_env(self, env: Any) -> None:
         """Learn in `env` from now on. It must be coded as the agent is."""
         self.interface.check(env)
-        self.env = env
+        self._env = env
 
     def save(self, path: PathLike) -> None:
         """Write the agent and its coder to exactly `path`, as an .npz archive."""
@@ -338,14 +343,13 @@ class LinearAgent:
             self._stream,
             self._clock,
             self._blocked,
+            fixed_length(self.n_actions),
         )
         return Stepper(self.rule, learner, self._lanes, self._log)
 
     @property
     def function(self) -> LinearFunction:
-        return LinearFunction(
-            self._weights, len(self._weights) // self.coder.n_features, self._baseline
-        )
+        return LinearFunction(self._weights, fixed_length(self._outputs()), self._baseline)
 
     def predictor(self, coder: Coder) -> Predictor:
         parts = (
@@ -355,7 +359,7 @@ class LinearAgent:
             self._clock,
             self._predict_stream,
         )
-        return Predictor(*parts, *coder.scratch(), np.zeros(self.function.outputs))
+        return Predictor(*parts, *coder.scratch(), np.zeros(self._outputs()))
 
     def twin_for_playing(self, seed: int) -> Self:
         """An agent that shares all that is learnt, but explores with its own random numbers."""
@@ -415,7 +419,7 @@ class LinearAgent:
     def _values(self, observation: Any) -> np.ndarray:
         """All outputs for one observation, or a row of them for each in a batch."""
         points, batched = self.interface.reader.layout.points(observation)
-        values = np.empty((len(points), len(self._weights) // self.coder.n_features))
+        values = np.empty((len(points), self._outputs()))
         self._predict_with(evaluate_points, points, values)
         return values if batched else values[0]
 

@@ -25,7 +25,8 @@ def apply_mask(values: np.ndarray, legal: np.ndarray) -> None:
     """Give masked actions the value -inf. An empty `legal` masks nothing."""
     allowed = len(legal) == 0
     for action in range(len(legal)):
-        values[action] = values[action] if legal[action] else -np.inf
+        # A ceiling of plus or minus infinity, since a branch here is often mispredicted.
+        values[action] = min(values[action], ((legal[action] != 0) - 0.5) * np.inf)
         allowed |= legal[action] != 0
     if not allowed:
         raise NoLegalAction

@@ -38,7 +38,7 @@ class ControlAgent(LinearAgent):
         self.exploration = exploration
 
     def q_values(self, observation: Any) -> np.ndarray:
-        """The value of each action, for one observation or a batch, as the environment emits them."""
+        """The value of each action, for one emitted observation or a batch of them."""
         return self._values(observation)
 
     def predict(
@@ -67,8 +67,8 @@ class ControlAgent(LinearAgent):
     def _outputs(self) -> int:
         if not isinstance(self.action_space, spaces.Discrete):
             raise ValueError(
-                f"{type(self).__name__} needs Discrete actions, not {self.action_space}. Make them so:\n"
-                "    env = gf.DiscreteActions(env)"
+                f"{type(self).__name__} needs Discrete actions, not {self.action_space}. "
+                "Make them so:\n    env = gf.DiscreteActions(env)"
             )
         return self.n_actions
 

@@ -119,12 +119,13 @@ _BY_AMOUNT = {dataclasses.fields(each)[-1].name: kind for kind, each in EXPLORAT
 
 
 def as_exploration(value: Any) -> Exploration:
-    """`value` itself, or the exploration that a mapping such as `{"temperature": 0.5}` describes."""
+    """`value` itself, or the exploration that a mapping like `{"temperature": 0.5}` describes."""
     if isinstance(value, Exploration):
         return value
     if not isinstance(value, Mapping):
         raise TypeError(
-            f"exploration must be EpsilonGreedy(...), Boltzmann(...) or RandomNoise(...), not {value!r}."
+            "exploration must be EpsilonGreedy(...), Boltzmann(...) or RandomNoise(...), "
+            f"not {value!r}."
         )
     arguments = dict(value)
     implied = next((_BY_AMOUNT[name] for name in arguments if name in _BY_AMOUNT), "epsilon-greedy")

@@ -6,6 +6,7 @@ A rule is a struct with two methods, each of which returns the next action, coun
     learn(self, learner, step)       after each step
 """
 
+from collections.abc import Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +61,7 @@ class Learner(NamedTuple):
     stream: np.ndarray
     clock: np.ndarray
     blocked: np.ndarray  # the actions last seen masked in each state of a table; else no rows
+    actions: Sized  # a `fixed_length`
 
     def evaluate(self, situation: Situation) -> None:
         """Fill in the situation's `action_values`, with -inf for the masked actions."""
@@ -68,6 +70,10 @@ class Learner(NamedTuple):
 
     def act(self, situation: Situation) -> int:
         self.evaluate(situation)
+        return self.choose(situation)
+
+    def choose(self, situation: Situation) -> int:
+        """`act`, for a situation whose `action_values` are up to date."""
         return self.explorer.choose(situation.action_values, self.clock[0].steps, self.stream)
 
     def update(self, step: Step, output: int, next_value: float) -> None:

@@ -31,7 +31,15 @@ class QLearningRule(NamedTuple):
         ):
             step.traces.clear()
         q_update(learner, step)
-        return learner.act(step.next)
+        return learner.act(step.next) if _may_have_moved(step) else learner.choose(step.next)
+
+
+@kernel
+def _may_have_moved(step: Step) -> bool:
+    """Whether the update can have reached the values of S'. In a table it seldom does."""
+    rows, next_rows = step.features.rows, step.next.features.rows
+    apart = len(rows) == len(next_rows) == 1 and rows[0] != next_rows[0]
+    return not apart or step.traces.tally[0].count > 0
 
 
 class QLearning(ControlAgent):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 
 class Setting:
-    """An attribute that `check(name, value, *limits)` vets. A change reaches the kernels at once."""
+    """An attribute that `check(name, value, *limits)` vets. Kernels see changes at once."""
 
     def __init__(self, check: Callable[..., Any], *limits: Any, optional: bool = False) -> None:
         self.check, self.limits, self.optional = check, limits, optional

@@ -7,7 +7,8 @@ import numpy as np
 from gym_features.agents.approximator import Features
 from gym_features.agents.learner import Learner, Situation, Step
 from gym_features.agents.traces import Traces
-from gym_features.jit import compiled, enlarged, kernel, optional_method, records
+from gym_features.coders.base import ROW, active_count
+from gym_features.jit import compiled, enlarged, head, kernel, optional_method, records
 
 # A lane's action between episodes.
 IDLE = -1
@@ -39,7 +40,7 @@ class Lanes(NamedTuple):
     trace_table: np.ndarray
 
     def features(self, lane: int, side: int, count: int) -> Features:
-        return Features(self.rows[lane, side, :count], self.values[lane, side, :count])
+        return Features(head(self.rows[lane, side], count), head(self.values[lane, side], count))
 
     def traces(self, lane: int) -> Traces:
         return Traces(
@@ -54,14 +55,20 @@ class Lanes(NamedTuple):
 def new_lanes(count: int, max_active: int, actions: int, trace_capacity: int) -> Lanes:
     episodes = records(
         count,
-        **{"action": int, "side": int, "active": int, "length": int, "total_reward": float},
+        **{
+            "action": int,
+            "side": np.uint8,
+            "active": np.uint32,
+            "length": int,
+            "total_reward": float,
+        },
         **{"count": int, "age": int, "old_value": float},  # the traces' tally
     )
     episodes["action"] = IDLE
     capacity = 1 << trace_capacity.bit_length()
     return Lanes(
         episodes,
-        np.zeros((count, 2, max_active), np.int64),
+        np.zeros((count, 2, max_active), ROW),
         np.ones((count, 2, max_active)),
         np.zeros((count, actions)),
         np.zeros((count, capacity), np.uint64),
@@ -138,7 +145,7 @@ class Stepper(NamedTuple):
         lanes, clock = self.lanes, self.learner.clock[0]
         episode = lanes.episodes[lane]
         clock.scale = max(clock.scale, abs(reward))
-        features = lanes.features(lane, episode.side, episode.active)
+        features = lanes.features(lane, episode.side, active_count(coder, episode.active))
         situation = self.meet(coder, lane, point, legal, terminated)
         traces = lanes.traces(lane)
         step = Step(features, episode.action, reward, situation, terminated, next_action, traces)
@@ -159,17 +166,20 @@ class Stepper(NamedTuple):
         """Make `point` the lane's current state."""
         lanes, blocked = self.lanes, self.learner.blocked
         episode = lanes.episodes[lane]
-        side = 1 - episode.side
+        side, actions = (episode.side + 1) & 1, len(self.learner.actions)
         count = masked = 0
         if not terminal:
             count = coder.activate(point, lanes.rows[lane, side], lanes.values[lane, side])
-            masked = len(legal)
-        if len(blocked):
-            for action in range(masked):
-                blocked[lanes.rows[lane, side, 0], action] = legal[action] == 0
+            masked = actions if len(legal) else 0
+        if masked and len(blocked):
+            remembered = blocked[lanes.rows[lane, side, 0]]
+            for action in range(actions):
+                remembered[action] = legal[action] == 0
         episode.side, episode.active = side, count
         return Situation(
-            lanes.features(lane, side, count), legal[:masked], lanes.action_values[lane]
+            lanes.features(lane, side, count),
+            head(legal, masked),
+            head(lanes.action_values[lane], actions),
         )
 
 

@@ -33,6 +33,9 @@ class Bins(NamedTuple):
         rows[0] = row
         return 1
 
+    def active_count(self, count: int) -> int:
+        return 1
+
 
 class AggregationCoder(Coder):
     """Groups observations into the cells of a grid, numbered row-major.

@@ -8,8 +8,10 @@ from gymnasium import spaces
 
 from gym_features.checks import plain
 from gym_features.coders.layout import BadObservation, Layout, describe_space
-from gym_features.jit import bind, compiled
+from gym_features.jit import bind, compiled, optional_method
 
+# The type of a feature's number. Being unsigned spares Numba's test for a negative index.
+ROW = np.uint32
 MAX_FEATURES = 2**25
 # The most numbers that a coder may need to describe its own fields.
 MAX_FIELD_NUMBERS = 2**24
@@ -65,7 +67,7 @@ class Coder:
         self._batch_encoders: dict[np.dtype, Any] = {}
 
     def encode(self, observation: Any) -> Any:
-        """The code of one observation, or of a batch along a leading axis, as the wrapper emits it."""
+        """What the wrapper emits for one observation, or for a batch along a leading axis."""
         if type(observation) is np.ndarray and observation.shape == self._point_shape:
             return self.encode_one(observation)
         points, batched = self.layout.points(observation)
@@ -130,7 +132,7 @@ class Coder:
 
     def scratch(self) -> tuple[np.ndarray, np.ndarray]:
         """Fresh `rows` and `values` for `kernel.activate`."""
-        return np.zeros(self.max_active, np.int64), np.ones(self.max_active)
+        return np.zeros(self.max_active, ROW), np.ones(self.max_active)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Coder) and self.settings() == other.settings())
@@ -151,6 +153,12 @@ class Coder:
             like = (strided, codes[:0].copy())
             known[points.dtype] = bind(function, self.kernel, self._emitter, like=like)
         return known[points.dtype]
+
+
+@optional_method
+def active_count(self: Any, count: int) -> int:
+    """`count`, which `activate` returned. A coder that always gives 1 says so, and loops vanish."""
+    return count
 
 
 def check_feature_count(count: float, what: str, cure: str, limit: int = MAX_FEATURES) -> None:

@@ -61,7 +61,7 @@ class CoarseCoder(Coder):
 
     Args:
         low, high, space: The ranges, as for `TileCoder`.
-        fields: How many fields to lay out: a grid that covers the space, and the rest spread evenly.
+        fields: How many to lay out: a grid that covers the space, and the rest spread evenly.
         radius: A fraction of the range: one number, one for each dimension or, with `centers`, a
             (fields, dimensions) or (fields, 1) array. Left out, about a dozen fields overlap.
         shape: "ellipse" (a circle when there is one radius) or "rectangle".

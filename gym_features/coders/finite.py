@@ -43,6 +43,9 @@ class JointIndex(NamedTuple):
         rows[0] = row
         return 1
 
+    def active_count(self, count: int) -> int:
+        return 1
+
 
 class OneHotCoder(Coder):
     """One feature for each value of each dimension of a finite space.

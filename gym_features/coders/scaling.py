@@ -33,13 +33,13 @@ class Scaler(NamedTuple):
         dimension = self.dimensions[index]
         x = self.checked(point, index)
         low, high = dimension.low, dimension.high
+        if dimension.clipped:
+            return min(max((x - low) / (high - low), 0.0), 1.0)
         if dimension.periodic:
             turns = (x - low) / (high - low)
             if not np.isfinite(turns):
                 raise BadObservation
             return turns - np.floor(turns)
-        if low > -np.inf and high < np.inf:
-            return min(max((x - low) / (high - low), 0.0), 1.0)
         if low > -np.inf:
             return squash(max(x - low, 0.0))
         if high < np.inf:
@@ -76,12 +76,19 @@ class Ranges:
         self.periodic = self._periodic(periodic)
 
         dimensions = records(
-            layout.size, low=float, high=float, least=float, greatest=float, periodic=bool
+            layout.size,
+            low=float,
+            high=float,
+            least=float,
+            greatest=float,
+            clipped=bool,
+            periodic=bool,
         )
         dimensions["low"], dimensions["high"] = self.low, self.high
         dimensions["least"] = np.where(layout.listed, layout.low, -np.inf)
         dimensions["greatest"] = np.where(layout.listed, layout.high, np.inf)
         dimensions["periodic"] = self.periodic
+        dimensions["clipped"] = ~(self.periodic | self.unbounded)
         self.scaler = Scaler(dimensions)
 
     def from_unit(self, index: int, unit: np.ndarray) -> np.ndarray:

@@ -8,7 +8,13 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_features.checks import flag, float_array, whole_number
-from gym_features.coders.base import MAX_FEATURES, MAX_FIELD_NUMBERS, Coder, check_feature_count
+from gym_features.coders.base import (
+    MAX_FEATURES,
+    MAX_FIELD_NUMBERS,
+    ROW,
+    Coder,
+    check_feature_count,
+)
 from gym_features.coders.scaling import Ranges, Scaler
 from gym_features.jit import compiled, records
 from gym_features.randomness import scramble
@@ -37,10 +43,13 @@ class Tilings(NamedTuple):
             scaled = self.scaler.unit(point, axis.dimension) * axis.tiles
             cells, stride = axis.cells, axis.stride
             group_rows, offsets = rows[axis.first_tiling :], self.offsets[index]
-            for tiling in range(len(offsets)):
-                cell = int(scaled + offsets[tiling])
-                # Only a periodic axis has so few cells that it wraps.
-                group_rows[tiling] += (cell if cell < cells else cell - cells) * stride
+            if cells > axis.tiles:
+                for tiling in range(len(offsets)):
+                    group_rows[tiling] += int(scaled + offsets[tiling]) * stride
+            else:  # periodic: the cell past the end is the first one
+                for tiling in range(len(offsets)):
+                    cell = int(scaled + offsets[tiling])
+                    group_rows[tiling] += (cell if cell < cells else 0) * stride
         for tiling in range(len(self.hash_slots)):
             hashed = np.int64(scramble(np.uint64(rows[tiling])) >> np.uint64(32))
             rows[tiling] = self.starts[tiling] + (hashed * self.hash_slots[tiling] >> 32)
@@ -157,13 +166,13 @@ class TileCoder(Coder):
             if self.hash_size is None:
                 for place in range(len(group) - 1, 0, -1):
                     strides[place - 1] = strides[place] * cells[group[place]]
-            else:  # odd multipliers that look random, so that all cells get distinct keys
+            else:  # odd multipliers that look random, which give each cell a 32-bit key
                 numbers = np.arange(1, len(group) + 1, dtype=np.uint64)
                 strides = (scramble(numbers).view(np.int64) | 1).tolist()  # type: ignore
             for d, stride in zip(group, strides, strict=True):
                 rows.append((d, self.tiles[d], cells[d], stride, number * self.tilings))
         axes = records(
-            len(rows), dimension=int, tiles=float, cells=int, stride=int, first_tiling=int
+            len(rows), dimension=ROW, tiles=float, cells=int, stride=int, first_tiling=ROW
         )
         axes[:] = rows
         return axes

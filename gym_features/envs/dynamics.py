@@ -6,7 +6,8 @@ Dynamics are a struct of constants with two methods, which change the record `st
     step(self, state, action, rng) -> (observation, reward, terminated)
 
 An observation is a number, a tuple of numbers of one type, or a flat array. `rng` is the
-environment's `np_random`. An optional `action_mask(self, state)` gives one truth value for each action.
+environment's `np_random`. An optional `action_mask(self, state, legal)` sets
+`legal[i]` to whether the i-th action is legal.
 """
 
 from typing import Any
@@ -25,7 +26,7 @@ def reset_dynamics(
     dynamics: Any, state: Record, rng: Any, observation: np.ndarray, legal: np.ndarray
 ) -> None:
     _copy(dynamics.reset(state, rng), observation)
-    _copy(action_mask(dynamics, state), legal)
+    action_mask(dynamics, state, legal)
 
 
 @allocating_kernel
@@ -34,34 +35,29 @@ def step_dynamics(
 ) -> tuple[float, bool]:
     seen, reward, terminated = dynamics.step(state, action, rng)
     _copy(seen, observation)
-    _copy(action_mask(dynamics, state), legal)
+    action_mask(dynamics, state, legal)
     return np.float64(reward), bool(terminated)
 
 
 @optional_method
-def action_mask(self: Any, state: Record) -> Any:
-    return None
+def action_mask(self: Any, state: Record, legal: np.ndarray) -> None:
+    pass
 
 
 def _copy(source: Any, target: np.ndarray) -> None:
-    """In a kernel: copy a number, tuple or array into `target`, or nothing for None."""
+    """In a kernel: copy a number, tuple or array into `target`."""
     raise NotImplementedError
 
 
 @overload(_copy, jit_options={"forceinline": True}, strict=False)
 def _copy_for(source: Any, target: Any) -> Any:
-    def copy_nothing(source: None, target: np.ndarray) -> None:
-        pass
-
     def copy_number(source: Any, target: np.ndarray) -> None:
         _copy((source,), target)
 
     def copy_sequence(source: Any, target: np.ndarray) -> None:
         if len(source) != len(target):
-            raise ValueError("The dynamics returned an observation or mask of the wrong length.")
+            raise ValueError("The dynamics returned an observation of the wrong length.")
         for index in range(len(source)):
             target[index] = source[index]
 
-    if isinstance(source, types.NoneType):
-        return copy_nothing
     return copy_number if isinstance(source, types.Number) else copy_sequence

@@ -70,7 +70,7 @@ def transition_table(env: gym.Env) -> TransitionTable:
 
 
 class _Model:
-    """Expected rewards, and a sparse matrix of the chances to go on from each pair to each state."""
+    """Expected rewards, and the sparse chances to go on from each pair to each state."""
 
     def __init__(self, env: gym.Env, gamma: float) -> None:
         from scipy import sparse

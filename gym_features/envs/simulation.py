@@ -99,7 +99,7 @@ class Simulation(NamedTuple):
 
 
 def simulation_of(stack: Sequence[Any]) -> Simulation | None:
-    """The simulation of wrappers around an environment (the last), or None if there is any doubt."""
+    """The simulation of wrappers around an environment (the last), or None if in any doubt."""
     *wrappers, env = stack
     transparent = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
     if not all(type(wrapper) in transparent and is_unpatched(wrapper) for wrapper in wrappers):

@@ -52,7 +52,7 @@ class MaskedTable(NamedTuple):
     """A table with an action mask for each state."""
 
     table: TransitionTable
-    masks: np.ndarray
+    masks: np.ndarray  # flat, state after state
 
     def reset(self, state: Record, rng: np.random.Generator) -> int:
         return self.table.reset(state, rng)
@@ -60,8 +60,10 @@ class MaskedTable(NamedTuple):
     def step(self, state: Record, action: int, rng: np.random.Generator) -> tuple[int, float, bool]:
         return self.table.step(state, action, rng)
 
-    def action_mask(self, state: Record) -> np.ndarray:
-        return self.masks[state.index]
+    def action_mask(self, state: Record, legal: np.ndarray) -> None:
+        first = np.uint64(state.index * len(legal))
+        for action in range(len(legal)):
+            legal[action] = self.masks[first + np.uint64(action)]
 
 
 def table_from_p(p: Any, states: int, actions: int, initial: Any) -> TransitionTable:

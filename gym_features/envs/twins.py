@@ -64,7 +64,7 @@ def _toy_text(env: Any) -> Any:
         except ValueError:
             return None
         if masked:
-            dynamics = MaskedTable(dynamics, np.array(list(map(env.action_mask, range(states)))))
+            dynamics = MaskedTable(dynamics, np.ravel(list(map(env.action_mask, range(states)))))
         copy = {s: {a: list(env.P[s][a]) for a in range(actions)} for s in range(states)}
         _tables[env] = (copy, others), dynamics
     return dynamics

@@ -69,7 +69,7 @@ def evaluate(
 
     Args:
         agent: Anything with SB3's `predict`, or a function from observation to action.
-        env: One environment or its id. A raw one gets the agent's coding. Left out, the agent's own.
+        env: One environment or its id. A raw one gets the agent's coding. By default, its own.
         max_steps: Cuts an episode off. Left out, the environment's time limit, or else 10,000.
         compiled: False forces the Gym path, which gives the same result more slowly.
     """

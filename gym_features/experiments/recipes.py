@@ -1,4 +1,4 @@
-"""A recipe is all that one training run needs, as plain data: tuned settings under the user's own."""
+"""All that one training run needs, as plain data: tuned settings under the user's own."""
 
 import functools
 import tomllib
@@ -40,7 +40,7 @@ class Recipe:
         return env if self.action_levels is None else DiscreteActions(env, self.action_levels)
 
     def make_agent(self, seed: int | None, raw_env: gym.Env | None = None) -> Any:
-        """A new agent in a new environment, or in `raw_env`. Train it with `learn(recipe.steps)`."""
+        """A new agent in a new environment, or in `raw_env`. It has yet to learn."""
         env = self.raw_env() if raw_env is None else self.discretize(raw_env)
         if self.coder != "none":
             env = CODINGS[self.coder](env, **self.coder_settings)

@@ -38,7 +38,7 @@ def claim_folder(recipe: Recipe, seed: int, wanted: Path | None, overwrite: bool
 
 
 def save_run(folder: Path, agent: Any, recipe: Recipe, seed: int) -> Path:
-    """Write the agent and how it was made, in place of any earlier run's. Gives the agent's file."""
+    """Write the agent and how it was made, over any earlier run. Gives the agent's file."""
     path = folder / AGENT_FILES[recipe.agent == "dqn"]
     agent.save(path)
     for stale in {*AGENT_FILES, CURVE_FILE} - {path.name}:

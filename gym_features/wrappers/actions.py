@@ -34,7 +34,7 @@ class DiscreteActions(gym.ActionWrapper, gym.utils.RecordConstructorArgs):
         space = env.action_space
         if space.shape is None or (ranges := Ranges(space, None, None)).unbounded.any():
             raise ValueError(
-                f"DiscreteActions needs a bounded Box, a MultiDiscrete or a MultiBinary, not {space}."
+                f"DiscreteActions needs a bounded Box, MultiDiscrete or MultiBinary, not {space}."
             )
         layout = ranges.layout
         wanted = [whole_number("levels", n, 2) for n in ranges.per_dimension("levels", levels)]
