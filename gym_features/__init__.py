@@ -47,6 +47,7 @@ _load = lazy_exports(
         "plot_coder": "experiments.coder_picture",
         "policy_values": "envs.exact",
         "record": "experiments.recording",
+        "report": "experiments.comparison",
         "train": "experiments.training",
     },
 )

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import typer
 
-from gym_features.cli import agents, reproduce
+from gym_features.cli import agents, compare, reproduce
 
 app = typer.Typer(
     help="Reinforcement learning with features, tables, models and demonstrations.",
@@ -18,6 +18,8 @@ app = typer.Typer(
 app.command()(agents.train)
 app.command()(agents.evaluate)
 app.command()(agents.record)
+app.command()(compare.compare)
+app.command()(compare.report)
 app.command()(reproduce.reproduce)
 
 # Every check of a user's input raises one of these.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from gym_features.experiments.statistics import estimate
+from gym_features.experiments.statistics import Estimate, estimate
 from gym_features.storage import PathLike, atomic_write
 
 
@@ -18,7 +18,13 @@ def new_figure(rows: int = 1, columns: int = 1, **options: Any) -> tuple[Figure,
 
 def draw_band(axes: Any, x: Any, runs: Any, label: str | None = None, **style: Any) -> None:
     """The mean of `runs`, one curve in each row, inside its confidence band."""
-    mean, low, high = estimate(runs)
+    draw_estimate(axes, x, estimate(runs), label, **style)
+
+
+def draw_estimate(
+    axes: Any, x: Any, curve: Estimate, label: str | None = None, **style: Any
+) -> None:
+    mean, low, high = curve
     (line,) = axes.plot(x, mean, label=label, **style)
     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
 

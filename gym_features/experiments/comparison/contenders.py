@@ -1,0 +1,180 @@
+"""The kinds of contender: which settings each takes, how it is made, and how it is trained."""
+
+import dataclasses
+import inspect
+import itertools
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from gym_features.agents.base import LinearAgent
+from gym_features.checks import number, one_of
+from gym_features.experiments.catalog import AGENTS, parameter_names
+from gym_features.experiments.comparison.plan import Task
+from gym_features.experiments.comparison.user_code import import_object
+from gym_features.experiments.recipes import CODERS, Recipe, recipe_for
+from gym_features.experiments.zoo import zoo_settings
+from gym_features.lazy import import_optional
+from gym_features.wrappers.coding import CODINGS
+
+if TYPE_CHECKING:
+    from gym_features.experiments.comparison.judge import Judge
+
+# name: "module:class", within this package
+_BASELINES = {
+    "sb3-dqn": "sb3_baselines:DQN",
+    "sb3-ppo": "sb3_baselines:PPO",
+    "sb3-a2c": "sb3_baselines:A2C",
+    "imitation-bc": "imitation_baselines:ImitationBC",
+    "imitation-dagger": "imitation_baselines:ImitationDAgger",
+    "random": "contenders:RandomPolicy",
+}
+CONTENDERS = (*(name for name in AGENTS if AGENTS[name].family != "prediction"), *_BASELINES)
+
+
+class RandomPolicy:
+    """Draws every action uniformly."""
+
+    def __init__(self, env: gym.Env, seed: int) -> None:
+        self.space = env.action_space
+        self.space.seed(seed)
+
+    def __call__(self, observation: Any) -> Any:
+        return self.space.sample()
+
+
+def checked_kind(name: Any) -> str:
+    """A contender's name as typed, or the import path of the user's own."""
+    if isinstance(name, str) and ":" in name:
+        return name
+    kind = str(name).strip().lower().replace("_", "-")
+    if kind in AGENTS and kind not in CONTENDERS:
+        raise ValueError(f"{kind} predicts values and learns no policy, so it has no return.")
+    try:
+        return one_of("agent", kind, CONTENDERS)
+    except ValueError as error:
+        cure = 'Under a name of your own, add a line such as agent = "sarsa" or "module:Class".'
+        raise ValueError(f"{error} {cure}") from None
+
+
+def learns_from_features(kind: str) -> bool:
+    return kind in AGENTS and AGENTS[kind].family != "imitation"
+
+
+def load_maker(kind: str) -> Any:
+    if kind in AGENTS:
+        return AGENTS[kind].load_class()
+    if kind not in _BASELINES:
+        return import_object(kind)
+    module, name = _BASELINES[kind].split(":")
+    return getattr(import_optional(f"{__package__}.{module}", kind), name)
+
+
+def resolve(kind: str, task: Task, sample: gym.Env, given: dict[str, Any]) -> Recipe:
+    """Check the names of the `given` settings, and add the tuned ones. `sample` is the task's."""
+    settings = dict(given)
+    coder = settings.pop("coder", None)
+    if kind in AGENTS:
+        recipe = recipe_for(sample, kind, coder, task.steps, settings=settings)
+        return dataclasses.replace(recipe, env=task.id, env_arguments=task.arguments)
+
+    is_sb3 = kind.startswith("sb3-") and kind in _BASELINES
+    if coder is None:
+        is_tuple = isinstance(sample.observation_space, gym.spaces.Tuple)
+        coder = "one-hot" if is_sb3 and is_tuple else "none"  # SB3 takes no Tuple
+    coder = one_of("coder", coder, CODERS)
+    coder_names = parameter_names(CODINGS[coder].coder_class) if coder != "none" else []
+    coder_settings = {name: settings.pop(name) for name in coder_names if name in settings}
+    needs_menu = kind == "sb3-dqn" and not isinstance(sample.action_space, gym.spaces.Discrete)
+    levels = settings.pop("action_levels", 3 if needs_menu else None)
+    also = ("n_envs", "normalize") if is_sb3 else ()
+    _check_settings(load_maker(kind), settings, (*coder_names, "action_levels", *also))
+    if is_sb3:
+        zoo = zoo_settings(kind.removeprefix("sb3-"), sample.unwrapped.spec.id)  # type: ignore
+        stack = {"n_envs": zoo.n_envs, "normalize": zoo.normalize and coder == "none"}
+        settings = zoo.arguments | stack | settings
+    return Recipe(
+        task.id, kind, coder, task.steps, task.arguments, coder_settings, settings, levels
+    )
+
+
+def coded(recipe: Recipe, raw_env: gym.Env) -> gym.Env:
+    env = recipe.discretize(raw_env)
+    return env if recipe.coder == "none" else CODINGS[recipe.coder](env, **recipe.coder_settings)
+
+
+def build(recipe: Recipe, seed: int, new_env: Callable[[], gym.Env]) -> Any:
+    """An untrained contender. `new_env` gives it raw environments."""
+    if recipe.agent in AGENTS:
+        return recipe.make_agent(seed, new_env())
+    maker = load_maker(recipe.agent)
+    if recipe.agent in _BASELINES and recipe.agent.startswith("sb3-"):
+        from gym_features.experiments.comparison.sb3_baselines import make_model
+
+        return make_model(maker, lambda: coded(recipe, new_env()), seed, **recipe.agent_settings)
+    env = coded(recipe, new_env())
+    env.reset(seed=seed)
+    env.action_space.seed(seed)
+    agent = maker(env=env, seed=seed, **recipe.agent_settings)
+    if recipe.agent not in _BASELINES:
+        _check_verbs(agent)
+    return agent
+
+
+def train(agent: Any, recipe: Recipe, judge: "Judge") -> Any:
+    """Spend the budget, showing `judge` the policy along the way. Gives the final policy."""
+
+    def show(learner: Any) -> None:
+        judge.look(learner, learner.num_timesteps)
+
+    if isinstance(agent, LinearAgent):
+        return agent.learn(recipe.steps, show, callback_interval=judge.interval)
+    if _is_instance(agent, "stable_baselines3.common.base_class", "BaseAlgorithm"):
+        from gym_features.experiments.comparison.sb3_baselines import train_model
+
+        return train_model(agent, recipe.steps, judge)
+    if recipe.agent == "random":
+        return agent
+    if recipe.agent in CONTENDERS or _is_instance(
+        agent, "gym_features.agents.deep.cloning", "BehaviorCloning"
+    ):
+        agent.learn(recipe.steps, callback=show)
+        return agent
+    for done, until in itertools.pairwise([0, *judge.schedule]):
+        agent.learn(until - done)
+        if getattr(agent, "num_timesteps", 0) > recipe.steps:
+            raise ValueError(f"It took {agent.num_timesteps:,} steps, which is over the budget.")
+        judge.look(agent, until)
+    return agent
+
+
+def _is_instance(agent: Any, module: str, name: str) -> bool:
+    """`isinstance` that does not import torch to find out."""
+    return module in sys.modules and isinstance(agent, getattr(sys.modules[module], name))
+
+
+def _check_settings(maker: Any, settings: dict[str, Any], others: tuple[str, ...]) -> None:
+    parameters = inspect.signature(maker).parameters
+    is_open = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    names = [name for name in parameters if name not in ("env", "seed") and name[0] != "_"]
+    for name, value in settings.items():
+        if not is_open:
+            one_of("setting", name, (*names, *others))
+        # Other libraries would find a quoted number only in the middle of a run.
+        if name in parameters and isinstance(value, str):
+            wanted = parameters[name]
+            if type(wanted.default) in (int, float) and "str" not in str(wanted.annotation):
+                number(name, value)
+
+
+def _check_verbs(agent: Any) -> None:
+    try:
+        inspect.signature(agent.learn).bind(1)
+        inspect.signature(agent.predict).bind(0, state=None, episode_start=None, deterministic=True)
+    except (AttributeError, TypeError) as error:
+        raise TypeError(
+            "An agent needs learn(steps) and "
+            f"predict(observation, state, episode_start, deterministic): {error}."
+        ) from None

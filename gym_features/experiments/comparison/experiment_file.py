@@ -1,0 +1,82 @@
+"""Finding an experiment's description: in a TOML file, in a mapping, or from a task's id."""
+
+import dataclasses
+import importlib.util
+import json
+import re
+import tomllib
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gym_features.checks import plain
+from gym_features.experiments import untuned
+from gym_features.experiments.comparison import user_code
+from gym_features.experiments.recipes import make_env
+from gym_features.storage import PathLike
+
+MAX_FILE_BYTES = 2**20
+DEFAULT_SEEDS, DEFAULT_STEPS = 5, 50_000
+
+
+class Description(NamedTuple):
+    name: str
+    table: dict[str, Any]
+    folder: Path  # where its relative paths and the user's modules are
+
+
+def describe(experiment: PathLike | Mapping[str, Any]) -> Description:
+    if isinstance(experiment, Mapping):
+        table = plain(dict(experiment))
+        json.dumps(table, default=_check_describable)
+        return Description("experiment", table, Path.cwd())
+    path = Path(experiment)
+    if path.is_file():
+        return Description(path.stem, _read(path), path.resolve().parent)
+    if not isinstance(experiment, str) or path.suffix.lower() == ".toml":
+        raise FileNotFoundError(f"There is no experiment file at {path}.")
+    name = re.sub(r"[^\w-]+", "-", re.split("[:/]", experiment.rstrip("/"))[-1])
+    return Description(name, _beside_baselines(experiment), Path.cwd())
+
+
+def _check_describable(value: Any) -> None:
+    """Stored runs are found by their settings, so a setting's text must say all about it."""
+    if not (isinstance(value, type) or dataclasses.is_dataclass(value)):
+        raise TypeError(
+            f"An experiment holds text, numbers, lists and tables, not {value!r}. Name an "
+            'environment by its id, and your own agent as "module:Class".'
+        )
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(f"{path} is over {MAX_FILE_BYTES:,} bytes, too large for an experiment.")
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, and numbers are "
+            "written like 200_000 and 0.5."
+        ) from None
+
+
+def _beside_baselines(env_id: str) -> dict[str, Any]:
+    """Those of our agents that suit the task, SB3's where installed, and the random policy."""
+    user_code.search_in(str(Path.cwd()))
+    with make_env(env_id, {}) as env:
+        agents = ["sarsa", "q-learning", *["dyna-q"] * untuned.is_small_table(env)]
+        has_expert = hasattr(env.unwrapped, "expert_action")
+    if importlib.util.find_spec("stable_baselines3") is None:
+        cure = 'pip install "gym-features[sb3]"'
+        warnings.warn(f"DQN and SB3's baselines are left out. For them: {cure}", stacklevel=1)
+    else:
+        has_imitation = importlib.util.find_spec("imitation") is not None
+        agents += ["dqn"] * (not has_imitation)  # whose SB3 is too old for our DQN
+        agents += ["bc", "dagger"] * has_expert
+        agents += ["imitation-bc", "imitation-dagger"] * (has_expert and has_imitation)
+        agents += ["sb3-dqn", "sb3-ppo", "sb3-a2c"]
+    agents.append("random")
+    return {"envs": [env_id], "seeds": DEFAULT_SEEDS, "steps": DEFAULT_STEPS, "agents": agents}

@@ -1,0 +1,136 @@
+"""Results in words and figures, as both the terminal and the page give them."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from gym_features.experiments.comparison.grid import as_text
+from gym_features.experiments.comparison.plan import Plan
+from gym_features.experiments.comparison.standings import Standing, TaskResult
+from gym_features.experiments.statistics import FEWEST_PAIRS, Estimate
+
+NOTHING = "-"
+_MOST_ERRORS = 5
+
+
+def figure(value: float, digits: int = 4) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
+
+
+def with_interval(found: Estimate | None) -> str:
+    if found is None:
+        return NOTHING
+    if math.isnan(found.low):
+        return figure(found.mean)
+    # All three to the precision that the interval's width calls for.
+    width = found.high - found.low
+    if not 1e-6 < width < 1e12:
+        return "{} ({} to {})".format(*map(figure, found))
+    decimals = max(1 - math.floor(math.log10(width)), int(width < 100))
+    return "{} ({} to {})".format(*(f"{value:z,.{decimals}f}" for value in found))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def assignments(parameters: Mapping[str, Any], names: Iterable[str]) -> str:
+    return ", ".join(f"{name} = {as_text(parameters[name])}" for name in names)
+
+
+def heading(result: TaskResult, plan: Plan) -> str:
+    task = result.task
+    return f"{task.name}: {counted(task.steps, 'step')}, {counted(len(plan.seeds), 'seed')}"
+
+
+def tally(standing: Standing) -> str:
+    """Such as "30", or "28 + 2 diverged"."""
+    if standing.search and standing.chosen is None:
+        return "all failed" if standing.search.is_complete else "still searching"
+    others = [f"{n:,} {status}" for status, n in standing.statuses.items() if status != "ok"]
+    return " + ".join([f"{standing.statuses['ok']:,}", *others])
+
+
+def verdict(standing: Standing) -> str:
+    difference = standing.difference
+    if difference is None:
+        return NOTHING
+    if difference.verdict == "same":
+        return "same on every seed"
+    if difference.verdict != "unclear":
+        return difference.verdict
+    needed = difference.pairs_needed
+    hint = f" (about {needed:,} would)" if needed and needed <= 10_000 else ""
+    return f"too few seeds to tell{hint}"
+
+
+def seconds(value: float | None) -> str:
+    if value is None or not math.isfinite(value):
+        return NOTHING
+    return f"{figure(value, 3)} s" if value >= 0.001 else "< 0.001 s"
+
+
+def reach(standing: Standing) -> tuple[str, str, str]:
+    """How many runs reached the threshold, and after how many steps and seconds."""
+    if standing.reach is None:
+        return NOTHING, NOTHING, NOTHING
+    runs, steps, time = standing.reach
+    steps_text = f"{steps:,.0f}" if math.isfinite(steps) else NOTHING
+    return f"{runs:,} of {len(standing.returns):,}", steps_text, seconds(time)
+
+
+def winner(standing: Standing) -> str:
+    """How a grid's winner was chosen, or nothing if there is none."""
+    entry = standing.entry
+    if standing.search is None or standing.chosen is None:
+        return ""
+    chosen = assignments(standing.chosen.parameters, entry.axes)
+    return f"{entry.label}: {chosen} won among {len(entry.candidates):,}, and ran on fresh seeds."
+
+
+def cautions(result: TaskResult, plan: Plan) -> list[str]:
+    """What a reader must know before trusting the task's figures."""
+    lines, standings = [], result.standings
+    if len(plan.seeds) < FEWEST_PAIRS:
+        lines.append(
+            f"With {counted(len(plan.seeds), 'seed')} the intervals are rough, and there are too "
+            f"few to tell contenders apart: use at least {FEWEST_PAIRS}."
+        )
+    if any(map(is_unfinished, standings)):
+        lines.append("Some runs are missing. Run the same compare command to finish them.")
+    if any(standing.errors and standing.mean for standing in standings):
+        lines.append(
+            "In the figures, a run that failed or diverged counts as the worst return seen on this "
+            f"task, {figure(result.worst_return)}."
+        )
+    for standing in standings:
+        lines += _error_lines(standing.entry.label, standing.errors)
+        if standing.search:
+            errors = sum((s.errors for s in standing.search.scores if s.errors), Counter())
+            lines += _error_lines(f"{standing.entry.label}, in its search", errors)
+    for package, versions in by_package(result.versions).items():
+        if len(versions) > 1:
+            lines.append(f"These runs used different versions of {package}: {', '.join(versions)}.")
+    return lines
+
+
+def is_unfinished(standing: Standing) -> bool:
+    if standing.search and standing.chosen is None:
+        return not standing.search.is_complete
+    return standing.statuses["missing"] > 0
+
+
+def by_package(versions: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for package, version in sorted(versions):
+        grouped.setdefault(package, []).append(version)
+    return grouped
+
+
+def _error_lines(who: str, errors: Counter[tuple[str, str]]) -> list[str]:
+    common = errors.most_common(_MOST_ERRORS)
+    lines = [f"{who}: {counted(n, 'run')} {status}. {error}" for (status, error), n in common]
+    if others := errors.total() - sum(n for _, n in common):
+        lines.append(f"{who}: {counted(others, 'run')} more, whose errors are in runs.csv.")
+    return lines
