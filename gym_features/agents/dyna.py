@@ -7,14 +7,16 @@ After each real step: a Q-learning update, model learning, and then n times
     Q(S, A) <- Q(S, A) + alpha [R + gamma max_a Q(S', a) - Q(S, A)]
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gym_features.agents.approximator import unsigned
 from gym_features.agents.learner import Learner, Situation, Step
-from gym_features.agents.planning import Planner, PlanningAgent, one_hot
+from gym_features.agents.planning import Planner, PlanningAgent
 from gym_features.agents.q_learning import QLearningRule
-from gym_features.jit import compiled
-from gym_features.randomness import below
+from gym_features.jit import compiled, kernel
+from gym_features.randomness import uniform
 
 
 @compiled
@@ -30,19 +32,24 @@ class DynaRule(NamedTuple):
         return action
 
     def plan(self, learner: Learner, updates: int, now: int) -> int:
-        planner, model = self.planner, self.planner.model
-        seen, step_size = model.tally[0].pairs, learner.step_size.at(learner.clock[0].steps)
-        updates = remaining = updates if seen else 0
-        while remaining:
-            number = unsigned(below(learner.stream, seen))
-            pair = model.pairs[number]
-            if planner.is_in_use(pair):
-                reward, next_state = model.sample(number, learner.stream)
-                reward += planner.bonus_for(pair, now)
-                target = reward + learner.gamma * planner.best_value(learner, next_state)
-                change = step_size * planner.error(learner, pair, target)
-                learner.function.add(one_hot(pair.state), pair.action, change)
-                remaining -= 1
+        planner, model, q = self.planner, self.planner.model, self.planner.table(learner)
+        tally = model.tally[0]
+        if updates == 0 or tally.pairs == 0:
+            return 0
+        bits, seen, made = unsigned(uniform(learner.stream) * 2**53), unsigned(tally.pairs), 0
+        if planner.bonus or q.masked or tally.untried or (model.by_counts and tally.varied):
+            while made < updates:
+                bits, number = _next_pick(bits, seen)
+                if planner.is_in_use(number):
+                    reward, next_state = model.sample(number, learner.stream)
+                    reward += planner.bonus_for(number, now)
+                    q.update(model.pairs[number], reward, q.best(next_state))
+                    made += 1
+        else:  # the same loop for a plain deterministic world, without reading any history
+            for _ in range(updates):
+                bits, number = _next_pick(bits, seen)
+                pair = model.pairs[number]
+                q.update(pair, pair.reward, q.best_of_all(pair.next_state))
         planner.progress[0].updates += updates
         return updates
 
@@ -52,6 +59,16 @@ class DynaRule(NamedTuple):
 
     def has_room(self, steps: int) -> bool:
         return self.planner.model.has_room(steps)
+
+
+@kernel
+def _next_pick(bits: np.uint64, count: np.uint64) -> tuple[np.uint64, Any]:
+    """A number below `count`, from the top half of Knuth's 64-bit congruential generator.
+
+    The agent's own stream would cost as much as the update, so it only seeds this one, each step.
+    """
+    bits = bits * unsigned(6364136223846793005) + unsigned(1442695040888963407)
+    return bits, (bits >> unsigned(32)) * count >> unsigned(32)
 
 
 class DynaQ(PlanningAgent):

@@ -6,57 +6,59 @@ import numpy as np
 
 from gym_features.agents.model import TERMINAL, Model, new_model
 
-_PAIR_COLUMNS = ("state", "action", "next_state", "varied", "reward", "tried_at")
-_MAX_COUNT = 2**53
-
 
 def model_columns(model: Model) -> dict[str, np.ndarray]:
     """A row for each pair, and one for each distinct outcome, pair after pair."""
     count = model.tally["pairs"][0]
-    first, widths = model.blocks["first"][:count], model.blocks["width"][:count]
-    offsets = _offsets(widths)
-    rows = np.repeat(first, widths) + offsets
+    pairs, histories = model.pairs[:count], model.histories[:count]
+    offsets = _offsets(histories["width"])
+    rows = np.repeat(histories["first"], histories["width"]) + offsets
     return {
-        **{f"pair_{name}": model.pairs[name][:count] for name in _PAIR_COLUMNS},
-        "pair_outcomes": widths,
+        "pair_state": pairs["weight"] // model.slots.shape[1],
+        "pair_action": pairs["weight"] % model.slots.shape[1],
+        "pair_next_state": pairs["next_state"],
+        "pair_reward": pairs["reward"],
+        "pair_tried_at": histories["tried_at"],
+        "pair_varied": histories["varied"],
+        "pair_outcomes": histories["width"],
         "outcome_next_state": model.outcomes["next_state"][rows],
         "outcome_reward": model.outcomes["reward"][rows],
         "outcome_count": model.cumulative[rows] - (offsets > 0) * model.cumulative[rows - 1],
     }
 
 
-def model_from_columns(
-    columns: dict[str, np.ndarray], states: int, actions: int, now: int
-) -> Model:
+def model_from_columns(saved: dict[str, np.ndarray], states: int, actions: int, now: int) -> Model:
     """The inverse of `model_columns`. Every number is checked, and every link is made anew."""
-    count, total = len(columns["pair_state"]), len(columns["outcome_count"])
+    count, total = len(saved["pair_state"]), len(saved["outcome_count"])
     model = new_model(states, actions, count + 1, total + 1)
-    pairs, blocks, outcomes = model.pairs[:count], model.blocks[:count], model.outcomes[:total]
-    limits = [(0, states - 1), (0, actions - 1), (TERMINAL, states - 1), (0, 1), (), (0, now)]
-    for name, limit in zip(_PAIR_COLUMNS, limits, strict=True):
-        pairs[name] = checked_column(columns, f"pair_{name}", count, *limit)
-    outcomes["next_state"] = checked_column(
-        columns, "outcome_next_state", total, TERMINAL, states - 1
-    )
-    outcomes["reward"] = checked_column(columns, "outcome_reward", total)
-    counts = checked_column(columns, "outcome_count", total, 1, min(now, _MAX_COUNT))
-    widths = checked_column(columns, "pair_outcomes", count, 0, total)
-    model.slots[pairs["state"], pairs["action"]] = np.arange(1, count + 1)
-    repeated = (model.slots[pairs["state"], pairs["action"]] != np.arange(1, count + 1)).any()
-    if repeated or widths.sum() != total or (pairs["varied"] & (widths == 0)).any():
-        raise ValueError("its model's pairs do not match their outcomes")
+    pairs, histories = model.pairs[:count], model.histories[:count]
+    state = checked_column(saved, "pair_state", count, 0, states - 1)
+    action = checked_column(saved, "pair_action", count, 0, actions - 1)
+    pairs["weight"] = state * actions + action
+    for kind, rows in (("pair", pairs), ("outcome", model.outcomes[:total])):
+        limits = TERMINAL, states - 1
+        rows["next_state"] = checked_column(saved, f"{kind}_next_state", len(rows), *limits)
+        rows["reward"] = checked_column(saved, f"{kind}_reward", len(rows))
+    histories["tried_at"] = checked_column(saved, "pair_tried_at", count, 0, now)
+    histories["varied"] = varied = checked_column(saved, "pair_varied", count, 0, 1)
+    widths = checked_column(saved, "pair_outcomes", count, 0, total)
+    counts = checked_column(saved, "outcome_count", total, 1, now)
 
-    blocks["first"] = np.cumsum(widths) - widths
-    blocks["width"] = blocks["room"] = widths
+    model.slots[state, action] = numbers = np.arange(1, count + 1)
+    repeated = (model.slots[state, action] != numbers).any()
+    if repeated or widths.sum() != total or (varied > widths).any() or bool(count) != bool(total):
+        raise ValueError("its model's pairs do not match their outcomes")
+    histories["first"] = first = np.cumsum(widths) - widths
+    histories["width"] = histories["room"] = widths
     summed = np.cumsum(counts)
-    model.cumulative[:total] = summed - (summed - counts)[np.repeat(blocks["first"], widths)]
-    model.tally[0] = count, total, widths.max(initial=0)
-    _link_entrances(model, outcomes, widths)
+    model.cumulative[:total] = summed - (summed - counts)[np.repeat(first, widths)]
+    model.tally[0] = count, (widths == 0).sum(), total, widths.max(initial=0), varied.any()
+    _link_entrances(model, model.outcomes[:total], widths)
     return model
 
 
 def checked_column(columns: dict[str, np.ndarray], name: str, length: int, *limits: int) -> Any:
-    """`length` finite numbers from a file; given `limits`, whole ones from the first to the second."""
+    """`length` finite numbers from a file; given `limits`, whole ones between those two."""
     column = columns[name]
     if column.shape != (length,) or column.dtype.kind not in ("iub" if limits else "f"):
         raise ValueError(f"its {name} has the wrong shape or type")

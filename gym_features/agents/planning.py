@@ -1,11 +1,12 @@
 """What the agents that plan with a learnt model share (Sutton and Barto, chapter 8)."""
 
 import math
+from collections.abc import Sized
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gym_features.agents.approximator import Features
+from gym_features.agents.approximator import unsigned
 from gym_features.agents.control import ControlAgent
 from gym_features.agents.learner import Diverged, Learner, Situation, Step
 from gym_features.agents.model import TERMINAL, Model, new_model, with_room
@@ -15,26 +16,66 @@ from gym_features.agents.model_file import (
     model_from_columns,
     model_table,
 )
-from gym_features.agents.pacing import Pace
 from gym_features.agents.setting import Setting
 from gym_features.agents.stepping import Stepper
 from gym_features.checks import number, one_of, whole_number
 from gym_features.envs.simulation import NO_LIMIT
-from gym_features.jit import Record, compiled, kernel, records
+from gym_features.jit import Record, compiled, records
 
 MAX_PLANNING_STEPS = 10**6
 _FAR_BEYOND_ANY_RETURN = 1e100
+# `plan` comes up for Ctrl-C this often. It is fixed, since it decides the random numbers.
+_STRETCH = 2**16
 
 
-@kernel
-def one_hot(state: int) -> Any:
-    """A table state's features. As tuples, they leave no loop behind in the machine code."""
-    return Features((state,), (1.0,))  # type: ignore[arg-type]
+@compiled
+class Table(NamedTuple):
+    """The agent's action values as planning uses them: by state, with no features in between."""
+
+    values: np.ndarray  # flat
+    actions: Sized
+    blocked: np.ndarray
+    masked: bool
+    gamma: float
+    step_size: float
+
+    def update(self, pair: Record, reward: float, next_value: float) -> None:
+        self.correct(pair, self.error(pair, reward + self.gamma * next_value))
+
+    def best(self, state: int) -> float:
+        """max_a Q(state, a), over the actions that were last seen to be legal there."""
+        if not self.masked or state == TERMINAL:
+            return self.best_of_all(state)
+        row, best = unsigned(state), -np.inf
+        for action in range(len(self.actions)):
+            value = self.values[row * unsigned(len(self.actions)) + unsigned(action)]
+            value = -np.inf if self.blocked[row, action] else value
+            best = value if value > best else best
+        return best if best > -np.inf else 0.0
+
+    def best_of_all(self, state: int) -> float:
+        if state == TERMINAL:
+            return 0.0
+        first = unsigned(state * len(self.actions))
+        best = self.values[first]
+        for action in range(1, len(self.actions)):
+            value = self.values[first + unsigned(action)]
+            best = value if value > best else best
+        return best
+
+    def error(self, pair: Record, target: float) -> float:
+        error = target - self.values[pair.weight]
+        if not abs(error) < _FAR_BEYOND_ANY_RETURN:
+            raise Diverged
+        return error
+
+    def correct(self, pair: Record, error: float) -> None:
+        self.values[pair.weight] += self.step_size * error
 
 
 @compiled
 class Planner(NamedTuple):
-    """A model, and the parts of a Q-learning update that is made from it."""
+    """A model, and how much to plan with it."""
 
     model: Model
     steps: int
@@ -49,7 +90,7 @@ class Planner(NamedTuple):
         model.record(number, step.reward, next_state, learner.clock[0].steps + 1)
         self.note_mask(step.next)
         if self.bonus:  # Dyna-Q+ also plans with the actions that it has never tried here
-            for action in range(model.slots.shape[1]):
+            for action in range(len(learner.actions)):
                 if not learner.blocked[state, action]:
                     model.pair_for(state, action)
         return number
@@ -57,33 +98,18 @@ class Planner(NamedTuple):
     def note_mask(self, situation: Situation) -> None:
         self.progress[0].masked |= len(situation.legal) > 0
 
-    def is_in_use(self, pair: Record) -> bool:
-        return pair.tried_at > 0 or self.bonus > 0
+    def is_in_use(self, number: int) -> bool:
+        """An untried pair is left out once the bonus has been taken away."""
+        return self.bonus > 0 or self.model.histories[number].width > 0
 
-    def bonus_for(self, pair: Record, now: int) -> float:
+    def bonus_for(self, number: int, now: int) -> float:
         """kappa * sqrt(steps since the pair was last tried)"""
-        return self.bonus * math.sqrt(now - pair.tried_at) if self.bonus else 0.0
+        return self.bonus * math.sqrt(now - self.model.histories[number].tried_at)
 
-    def best_value(self, learner: Learner, state: int) -> float:
-        """max_a Q(state, a), over the actions that were last seen to be legal there."""
-        if state == TERMINAL:
-            return 0.0
-        function, best = learner.function, -np.inf
-        if self.progress[0].masked:
-            for action in range(function.outputs):
-                if not learner.blocked[state, action]:
-                    best = max(best, function.value(one_hot(state), action))
-            return best if best > -np.inf else 0.0
-        for action in range(function.outputs):
-            value = function.value(one_hot(state), action)
-            best = value if value > best else best
-        return best
-
-    def error(self, learner: Learner, pair: Record, target: float) -> float:
-        error = target - learner.function.value(one_hot(pair.state), pair.action)
-        if not abs(error) < _FAR_BEYOND_ANY_RETURN:
-            raise Diverged
-        return error
+    def table(self, learner: Learner) -> Table:
+        weights, actions = learner.function.weights, learner.actions
+        masked, step_size = self.progress[0].masked, learner.step_size.at(learner.clock[0].steps)
+        return Table(weights, actions, learner.blocked, masked, learner.gamma, step_size)
 
 
 class PlanningAgent(ControlAgent):
@@ -134,11 +160,9 @@ class PlanningAgent(ControlAgent):
     def plan(self, updates: int) -> Self:
         """Make up to so many planning updates now, without acting."""
         last = self.planning_updates + whole_number("updates", updates, 0, NO_LIMIT)
-        pace = Pace()
-        while count := min(pace.steps, last - self.planning_updates):
-            with pace.timing(count):
-                if self.call(_plan, (), count) < count:
-                    break
+        while count := min(_STRETCH, last - self.planning_updates):
+            if self.call(_plan, (), count) < count:
+                break
         return self
 
     @property

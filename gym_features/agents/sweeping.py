@@ -13,7 +13,7 @@ import numpy as np
 
 from gym_features.agents.learner import Learner, Situation, Step
 from gym_features.agents.model_file import checked_column
-from gym_features.agents.planning import MAX_PLANNING_STEPS, Planner, PlanningAgent, one_hot
+from gym_features.agents.planning import MAX_PLANNING_STEPS, Planner, PlanningAgent, Table
 from gym_features.agents.priority_queue import ErrorQueue, new_queue
 from gym_features.agents.setting import Setting
 from gym_features.agents.stepping import Stepper
@@ -30,24 +30,26 @@ class SweepingRule(NamedTuple):
 
     def learn(self, learner: Learner, step: Step) -> int:
         planner, now = self.planner, learner.clock[0].steps + 1
-        self.measure(learner, planner.remember(learner, step), now)
+        number = planner.remember(learner, step)
+        q = planner.table(learner)
+        self.measure(q, number, now)
         if planner.bonus:  # which grows while nothing happens to its pair, so look at some others
             for _ in range(planner.steps):
-                self.measure(learner, below(learner.stream, planner.model.tally[0].pairs), now)
+                self.measure(q, below(learner.stream, planner.model.tally[0].pairs), now)
         self.plan(learner, planner.steps, now)
         return learner.act(step.next)
 
     def plan(self, learner: Learner, updates: int, now: int) -> int:
-        planner, queue = self.planner, self.queue
-        made, step_size = 0, learner.step_size.at(learner.clock[0].steps)
+        planner, queue, q = self.planner, self.queue, self.planner.table(learner)
+        made = 0
         while made < updates and queue.top_priority() > self.threshold:
             number = queue.pop()
-            pair, error = planner.model.pairs[number], self.error(learner, number, now)
-            before = planner.best_value(learner, pair.state)
-            learner.function.add(one_hot(pair.state), pair.action, step_size * error)
-            queue.entries[number].error = (1 - step_size) * error
-            change = planner.best_value(learner, pair.state) - before
-            self.pass_back(pair.state, learner.gamma * change)
+            pair, error = planner.model.pairs[number], self.error(q, number, now)
+            state = np.int64(pair.weight) // len(q.actions)
+            before = q.best(state)
+            q.correct(pair, error)
+            queue.entries[number].error = (1 - q.step_size) * error
+            self.pass_back(state, q.gamma * (q.best(state) - before))
             made += 1
         planner.progress[0].updates += made
         return made
@@ -65,27 +67,26 @@ class SweepingRule(NamedTuple):
             if share:
                 error = queue.entries[number].error + share * change
                 queue.set_error(number, error, self.threshold)
-            outcome = model.outcomes[model.blocks[number].first + offset]
+            outcome = model.outcome(model.histories[number], offset)
             link, offset = outcome.link_pair, outcome.link_offset
 
-    def measure(self, learner: Learner, number: int, now: int) -> None:
-        in_use = self.planner.is_in_use(self.planner.model.pairs[number])
-        error = self.error(learner, number, now) if in_use else 0.0
+    def measure(self, q: Table, number: int, now: int) -> None:
+        error = self.error(q, number, now) if self.planner.is_in_use(number) else 0.0
         self.queue.set_error(number, error, self.threshold)
 
-    def error(self, learner: Learner, number: int, now: int) -> float:
+    def error(self, q: Table, number: int, now: int) -> float:
         """The pair's TD error, averaged over its outcomes."""
         planner, model = self.planner, self.planner.model
-        pair, block, target = model.pairs[number], model.blocks[number], 0.0
-        if model.is_random(pair):
-            for offset in range(block.width):
-                outcome = model.outcomes[block.first + offset]
-                future = learner.gamma * planner.best_value(learner, outcome.next_state)
-                target += model.times_seen(block, offset) * (outcome.reward + future)
-            target /= model.tries(block)
+        pair, history, target = model.pairs[number], model.histories[number], 0.0
+        if model.is_random(number):
+            for offset in range(history.width):
+                outcome = model.outcome(history, offset)
+                future = q.gamma * q.best(outcome.next_state)
+                target += model.times_seen(history, offset) * (outcome.reward + future)
+            target /= model.tries(history)
         else:
-            target = pair.reward + learner.gamma * planner.best_value(learner, pair.next_state)
-        return planner.error(learner, pair, target + planner.bonus_for(pair, now))
+            target = pair.reward + q.gamma * q.best(pair.next_state)
+        return q.error(pair, target + planner.bonus_for(number, now))
 
     def act(self, learner: Learner, situation: Situation) -> int:
         self.planner.note_mask(situation)
@@ -156,5 +157,6 @@ class PrioritizedSweeping(PlanningAgent):
 
 
 def _measure_all(stepper: Stepper) -> None:
-    for pair in range(stepper.rule.planner.model.tally[0].pairs):
-        stepper.rule.measure(stepper.learner, pair, stepper.learner.clock[0].steps)
+    rule, learner = stepper.rule, stepper.learner
+    for pair in range(rule.planner.model.tally[0].pairs):
+        rule.measure(rule.planner.table(learner), pair, learner.clock[0].steps)
