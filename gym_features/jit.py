@@ -59,6 +59,12 @@ def _is_ours(module: str) -> bool:
     return module.startswith(f"{__package__}.")
 
 
+def long_loops(function: F) -> F:
+    """Have `bind` use vector instructions in `function`, as pays for loops over dozens of items."""
+    function.has_long_loops = True  # type: ignore[attr-defined]
+    return function
+
+
 def compiled(struct: C) -> C:
     """Make the methods of a NamedTuple callable from kernels."""
     if not issubclass(struct, tuple) or not hasattr(struct, "_fields"):
@@ -193,8 +199,9 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callab
             dispatcher = numba.njit(stamped, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
         except RuntimeError:
             logging.getLogger(__package__).info("No folder can be written: kernels are not cached.")
-    # Our loops are a few items long, where vector instructions only stall.
-    vectorizing, numba.config.LOOP_VECTORIZE = numba.config.LOOP_VECTORIZE, False
+    # Most of our loops are a few items long, where vector instructions only stall.
+    vectorizing = numba.config.LOOP_VECTORIZE
+    numba.config.LOOP_VECTORIZE = vectorizing and hasattr(function, "has_long_loops")
     try:
         with event.install_listener("numba:compile", _CompileNotice()):
             return dispatcher.compile(signature)
