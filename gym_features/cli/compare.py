@@ -1,5 +1,6 @@
 """The commands `compare` and `report`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -63,9 +64,6 @@ def report(folder: Annotated[Path, Argument(help="A folder that compare wrote.")
 def _show(found: "Comparison") -> None:
     from gym_features.experiments.comparison.store import PAGE_FILE, TABLE_FILE
 
-    console = Console()
-    if console.is_terminal:
-        console.print(found)
-    else:
-        typer.echo(f"{found}\n")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    Console(width=None if sys.stdout.isatty() else 140).print(found)
     typer.echo(f"Saved {found.folder / TABLE_FILE} and {found.folder / PAGE_FILE}")

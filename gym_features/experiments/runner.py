@@ -40,7 +40,7 @@ def run_on_cluster(
     remaining, finished = iter(cases), as_completed(loop=client.loop)
     submitted: dict[Any, Case] = {}
     while True:
-        window = _CLUSTER_BACKLOG + 2 * client.scheduler_info().get("total_threads", 0)
+        window = _CLUSTER_BACKLOG + 2 * sum(client.nthreads().values())
         for case in itertools.islice(remaining, max(window - len(submitted), 0)):
             # Inside a function, Dask does not take the case for a graph to rewrite.
             future = client.submit(lambda case=case: job(case), pure=False)

@@ -31,8 +31,10 @@ _JUDGING_LIMITS = {
     "checkpoint_episodes": 10**6,
     "max_episode_steps": 10**9,
 }
-_KEYS = ("envs", "agents", "codings", "seeds", "steps", "threshold", "baseline", *_JUDGING_LIMITS)
-_ENV_KEYS = ("id", "arguments", "steps", "threshold")
+# Given at the top, these hold for each environment that does not set its own.
+_SHARED_KEYS = ("steps", "threshold", *_JUDGING_LIMITS)
+_KEYS = ("envs", "agents", "codings", "seeds", "baseline", *_SHARED_KEYS)
+_ENV_KEYS = ("id", "arguments", *_SHARED_KEYS)
 _AGENT_KEYS = ("agent", "envs", "codings", "coder")
 _EXAMPLES = {"envs": 'envs = ["MountainCar-v0"]', "agents": "[agents.sarsa]", "seeds": "seeds = 30"}
 _MOST_PROBLEMS = 10
@@ -78,23 +80,18 @@ class _Checker:
         seeds = []
         with self._noting("The experiment"):
             seeds = _seeds(table["seeds"])
-        judged = {}
-        for key in filter(table.__contains__, _JUDGING_LIMITS):
-            with self._noting("The experiment"):
-                judged[key] = whole_number(key, table[key], 1, _JUDGING_LIMITS[key])
-        judging = Judging(**judged)
         tasks = list(self._tasks(steps))
         field = list(self._field(tasks))
         _check_size(sum(contender.size for contender in field), len(seeds))
         entries = []
         for contender in field:
             with self._noting(f"{_heading('agents', contender.agent)} on {contender.task.name}"):
-                entries.append(self._entry(contender, judging))
+                entries.append(self._entry(contender))
         if "baseline" in table and not self.problems:
             with self._noting("The experiment"):
                 one_of("baseline", table["baseline"], dict.fromkeys(e.label for e in entries))
         self._raise_problems()
-        plan = Plan(self.name, seeds, judging, table.get("baseline"), tasks, entries)
+        plan = Plan(self.name, seeds, table.get("baseline"), tasks, entries)
         return Experiment(plan, self.setups)
 
     def _check_keys(self, table: dict[str, Any]) -> None:
@@ -110,7 +107,7 @@ class _Checker:
         self._raise_problems()
 
     def _tasks(self, steps: Any) -> Iterator[Task]:
-        shared = {key: self.table[key] for key in ("steps", "threshold") if key in self.table}
+        shared = {key: self.table[key] for key in _SHARED_KEYS if key in self.table}
         for name, own in self._section("envs").items():
             with self._noting(_heading("envs", name)):
                 for key in own:
@@ -127,7 +124,12 @@ class _Checker:
                 env = self.samples[name] = self.cleanup.enter_context(make_env(env_id, arguments))
                 threshold = own.get("threshold", _spec(env).reward_threshold)
                 threshold = None if threshold is None else number("threshold", threshold)
-                yield Task(name, env_id, arguments, budget, threshold)
+                judged = {
+                    key: whole_number(key, own[key], 1, most)
+                    for key, most in _JUDGING_LIMITS.items()
+                    if key in own
+                }
+                yield Task(name, env_id, arguments, budget, threshold, Judging(**judged))
 
     def _field(self, tasks: list[Task]) -> Iterator[_Contender]:
         codings = self._section("codings")
@@ -148,7 +150,7 @@ class _Checker:
                         merged = _with_coding(settings, coding, codings.get(coding))
                         yield _Contender(task, name, coding, kind, merged, grid.grid_size(merged))
 
-    def _entry(self, contender: _Contender, judging: Judging) -> Entry:
+    def _entry(self, contender: _Contender) -> Entry:
         task, kind = contender.task, contender.kind
         sample = self.samples[task.name]
         spec = gym.registry[_spec(sample).id]
@@ -162,7 +164,7 @@ class _Checker:
             expert = None
             if "expert" in recipe.agent_settings and kind in contenders.CONTENDERS:
                 expert = self._expert(recipe.agent_settings.pop("expert"))
-            setup = Setup(recipe, judging, spec, code, expert, str(self.folder), release)
+            setup = Setup(recipe, task.judging, spec, code, expert, str(self.folder), release)
             if setup.key not in self.setups and not self.store.has(setup.key):
                 check_setup(setup)
             self.setups[setup.key] = setup

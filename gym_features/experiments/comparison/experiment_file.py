@@ -53,13 +53,17 @@ def _read(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"{path} is over {MAX_FILE_BYTES:,} bytes, too large for an experiment.")
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
+        # Quoting the line shows up characters that only look like spaces.
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().split("\n")[-1]
         raise ValueError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, and numbers are "
-            "written like 200_000 and 0.5."
+            f"{path} is not valid TOML: {error}, in {line[:200]!r}. Use plain spaces, straight "
+            "quotes around text, and numbers like 200_000 and 0.5."
         ) from None
 
 

@@ -2,16 +2,16 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from numba.core import event
 
-from gym_features.envs.compiled import CompiledEnv
 from gym_features.experiments.comparison.plan import Judging
-from gym_features.experiments.evaluation import evaluate
 
+# The mean return of a policy over so many episodes, from a seed.
+Arena = Callable[[Any, int, int], float]
 # Keeps the evaluation's seeds apart from all that an agent derives from the run's seed.
 _EVALUATION_STREAM = 0xE7A1
 
@@ -43,8 +43,7 @@ class Stopwatch(event.Listener):
 class Judge:
     """Collects one run's curve. Its episodes depend only on the seed and the checkpoint."""
 
-    env: gym.Env  # to play in
-    trained_in: Any  # unwrapped
+    arena: Arena
 
     def __init__(self, judging: Judging, steps: int, seed: int) -> None:
         self.judging = judging
@@ -71,10 +70,7 @@ class Judge:
         return self._play(policy, self.schedule[-1], self.judging.episodes, self._final_seed)
 
     def _play(self, policy: Any, steps: int, episodes: int, seed: int) -> float:
-        if isinstance(self.trained_in, CompiledEnv):  # a maze that has changed stays changed
-            self.env.unwrapped.states[:] = self.trained_in.states  # type: ignore[attr-defined]
-        limit = self.judging.max_episode_steps
-        score = evaluate(policy, self.env, episodes, seed, max_steps=limit).mean
+        score = self.arena(policy, episodes, seed)
         if not math.isfinite(score):
             raise FloatingPointError(f"The return was {score} after {steps:,} steps.")
         self.curve["steps"].append(steps)

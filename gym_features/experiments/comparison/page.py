@@ -34,7 +34,7 @@ def write_page(path: Path, plan: Plan, results: list[TaskResult]) -> None:
         tag("section", *_task(result, plan), id=f"task-{number}")
         for number, result in enumerate(results)
     )
-    body = tag("body", *_overview(plan, results), *sections, *_method(plan, results))
+    body = tag("body", *_overview(plan, results), *sections, *_method(results))
     page = tostring(tag("html", head, body, lang="en"), "utf-8", method="html")
     with atomic_write(path) as file:
         file.write(b"<!doctype html>\n" + page)
@@ -176,6 +176,10 @@ def _scores(heading: str, rows: list[tuple[str, Score]]) -> Element:
 def _settings(result: TaskResult) -> Iterator[Element]:
     task = result.task
     yield note(f"Environment: {task.id} {wording.assignments(task.arguments, task.arguments)}")
+    yield note(
+        f"A final return is over {wording.counted(task.judging.episodes, 'episode')}, and an "
+        f"earlier point of a curve over {task.judging.checkpoint_episodes:,}."
+    )
     rows = (
         (
             each.entry.label,
@@ -188,16 +192,15 @@ def _settings(result: TaskResult) -> Iterator[Element]:
     yield table(("Agent", "Kind", "Settings, other than its defaults"), rows)
 
 
-def _method(plan: Plan, results: list[TaskResult]) -> Iterator[Element]:
-    judging = plan.judging
+def _method(results: list[TaskResult]) -> Iterator[Element]:
     versions = wording.by_package(set().union(*(result.versions for result in results)))
     yield tag("h2", "Method")
     yield from map(
         note,
         (
-            f"A run's final return is its greedy policy's mean over {judging.episodes:,} fresh "
-            f"episodes. Earlier points of its curve take {judging.checkpoint_episodes:,}. CPU time "
-            "covers learning alone, without evaluation or compilation.",
+            "Every return is a greedy policy's mean over fresh episodes, which are the same for "
+            "all contenders on one seed. CPU time covers learning alone, without evaluation or "
+            "compilation.",
             "Intervals are over seeds: the percentile bootstrap's, widened to hold Student's. "
             "Those of a task's differences hold jointly (Bonferroni). Those of a search are "
             "Student's.",

@@ -11,7 +11,7 @@ SEARCH_SEEDS = 1_000_000
 
 @dataclass(frozen=True)
 class Judging:
-    """How every run is evaluated."""
+    """How every run on a task is evaluated."""
 
     episodes: int = 50
     checkpoints: int = 10
@@ -34,6 +34,7 @@ class Task:
     arguments: dict[str, Any]
     steps: int
     threshold: float | None
+    judging: Judging
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,6 @@ class Entry:
 class Plan:
     name: str
     seeds: Sequence[int]
-    judging: Judging
     baseline: str | None
     tasks: list[Task]
     entries: list[Entry]
@@ -86,9 +86,8 @@ class Plan:
         return cls(
             data["name"],
             data["seeds"],
-            Judging(**data["judging"]),
             data["baseline"],
-            [Task(**task) for task in data["tasks"]],
+            [Task(**task | {"judging": Judging(**task["judging"])}) for task in data["tasks"]],
             [
                 Entry(**entry | {"candidates": [Candidate(**c) for c in entry["candidates"]]})
                 for entry in data["entries"]

@@ -79,34 +79,28 @@ def task_result(store: Store, plan: Plan, task: Task) -> TaskResult:
         standing.statuses += Counter(missing=len(plan.seeds) - len(own))
         standing.errors = Counter((run.status, run.error) for run in own.values() if not run.is_ok)
         if standing.statuses["ok"]:
-            _measure(standing, own, plan.judging.schedule(task.steps), task.threshold, worst)
+            _measure(standing, own, task, worst)
     standings.sort(key=lambda standing: -standing.mean.mean if standing.mean else np.inf)
     reference = _compare([each for each in standings if each.mean], plan.baseline)
     versions = set().union(*{run.versions for run in every_run})
     return TaskResult(task, standings, reference, float(worst), versions)
 
 
-def _measure(
-    standing: Standing,
-    runs: dict[int, Run],
-    schedule: list[int],
-    threshold: float | None,
-    worst: float,
-) -> None:
+def _measure(standing: Standing, runs: dict[int, Run], task: Task, worst: float) -> None:
     standing.returns = {seed: r.final_return if r.is_ok else worst for seed, r in runs.items()}
     finals = list(standing.returns.values())
     standing.mean = bootstrap(finals)
     standing.interquartile_mean = bootstrap(finals, interquartile_mean)
     standing.seconds = float(np.median([run.curve[1, -1] for run in runs.values() if run.is_ok]))
 
-    steps = np.array(schedule)
+    steps = np.array(task.judging.schedule(task.steps))
     seconds, returns = np.stack([_at(steps, run, worst) for run in runs.values()], axis=1)
     shown = ~(np.isnan(returns).any(axis=0) | np.isnan(seconds).all(axis=0))
     standing.curve = Curve(
         steps[shown], np.nanmean(seconds[:, shown], axis=0), bootstrap(returns[:, shown])
     )
-    if threshold is not None:
-        firsts = np.array([_first_at_least(threshold, run) for run in runs.values()])
+    if task.threshold is not None:
+        firsts = np.array([_first_at_least(task.threshold, run) for run in runs.values()])
         standing.reach = Reach(int(np.isfinite(firsts[:, 0]).sum()), *np.median(firsts, axis=0))
 
 

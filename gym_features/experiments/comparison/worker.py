@@ -19,6 +19,7 @@ from numba.core import event
 from gym_features.envs.twins import TWINS
 from gym_features.experiments.catalog import AGENTS
 from gym_features.experiments.comparison import contenders, user_code
+from gym_features.experiments.comparison.arena import open_arena
 from gym_features.experiments.comparison.judge import Judge
 from gym_features.experiments.comparison.setups import Setup, installed_version
 from gym_features.experiments.recipes import make_env
@@ -76,13 +77,9 @@ def _run(setup: Setup, seed: int) -> dict[str, Any]:
     record: dict[str, Any] = {"seed": seed, "status": "ok", "final_return": None, "error": ""}
     try:
         with ExitStack() as cleanup:
-            agent, judge.trained_in = _build(setup, seed, cleanup)
+            agent, trained_in = _build(setup, seed, cleanup)
             raw_env = _environment(setup, "judging", cleanup)
-            judge.env = (
-                agent.wrap(recipe.discretize(raw_env))
-                if recipe.agent in AGENTS
-                else contenders.coded(recipe, raw_env)
-            )
+            judge.arena = open_arena(setup, agent, raw_env, trained_in, cleanup)
             cleanup.enter_context(event.install_listener("numba:compiler_lock", judge.stopwatch))
             judge.stopwatch.resume()
             record["final_return"] = judge.finish(contenders.train(agent, recipe, judge))
