@@ -52,7 +52,8 @@ class LinearAgent:
         final_learning_rate, learning_rate_steps: Move the rate in a straight line to this one,
             over the first so many steps of the agent's life.
         gamma: The discount.
-        trace_decay: Lambda, from 0 (one-step TD) to 1 (Monte Carlo).
+        trace_decay: Lambda, from 0 (one-step TD) to 1 (Monte Carlo). Left out, 0.9 for the two
+            SARSA agents and 0 for the rest.
         trace: "true_online", "accumulating" or "replacing".
         trace_tolerance: A trace is dropped only once it is smaller than this.
         initial_value: Every value before learning. A high one makes the agent try everything.
@@ -68,6 +69,7 @@ class LinearAgent:
     rule: Any  # see learner.py
     exploration: Exploration | Setting = EpsilonGreedy(0.0)
     acts_in_kernel = True
+    default_trace_decay = 0.0
 
     learning_rate = Setting(positive)
     final_learning_rate = Setting(number, 0, optional=True)
@@ -86,7 +88,7 @@ class LinearAgent:
         *,
         final_learning_rate: float | None = None,
         learning_rate_steps: int | None = None,
-        trace_decay: float = 0.0,
+        trace_decay: float | None = None,
         trace: str = "true_online",
         trace_tolerance: float = 1e-3,
         initial_value: float = 0.0,
@@ -109,7 +111,8 @@ class LinearAgent:
             final_learning_rate,
             learning_rate_steps,
         )
-        self.trace_decay, self.trace, self.trace_tolerance = trace_decay, trace, trace_tolerance
+        self.trace_decay = self.default_trace_decay if trace_decay is None else trace_decay
+        self.trace, self.trace_tolerance = trace, trace_tolerance
         self.initial_value = number("initial_value", initial_value)
         entropy = np.random.SeedSequence().entropy if seed is None else seed
         self.seed = whole_number("seed", entropy, 0)

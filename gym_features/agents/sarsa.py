@@ -45,6 +45,7 @@ class Sarsa(ControlAgent):
     """
 
     rule = SarsaRule()
+    default_trace_decay = 0.9
 
 
 class ExpectedSarsa(ControlAgent):
@@ -54,3 +55,4 @@ class ExpectedSarsa(ControlAgent):
     """
 
     rule = ExpectedSarsaRule()
+    default_trace_decay = 0.9

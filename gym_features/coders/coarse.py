@@ -104,22 +104,20 @@ class CoarseCoder(Coder):
         radius = _checked_radius(
             radius if chosen else _usual_radius(fields, size, norm), fields, size
         )
-        if centers is None:
-            if radius.ndim == 2:
-                raise ValueError("A radius for each field needs centers= as well.")
-            grid, stretch = covering_grid(np.broadcast_to(radius, size), norm, fields)
-            units = np.vstack(
-                [grid_centers(grid), spread_points(fields - math.prod(grid), size, seed)]
-            )
-            self.centers = ranges.from_units(units)
-        else:
-            self.centers, units = centers, ranges.to_units(centers)
+        if centers is not None:
+            units = ranges.to_units(centers)
             stretch = proven_stretch(units, np.broadcast_to(radius, units.shape), norm)
-        if stretch > TOUCHING:
-            if chosen:
-                raise _gap_error(fields, radius, stretch)
-            radius = radius * stretch
-        self.radius = radius
+        elif radius.ndim == 2:
+            raise ValueError("A radius for each field needs centers= as well.")
+        else:
+            stretch = covering_grid(np.broadcast_to(radius, size), norm, fields)[1]
+        if stretch > TOUCHING and chosen:
+            raise _gap_error(fields, radius, stretch)
+        self.radius = radius = radius * stretch if stretch > TOUCHING else radius
+        if centers is None:
+            grid = grid_centers(covering_grid(np.broadcast_to(radius, size), norm, fields)[0])
+            units = np.vstack([grid, spread_points(fields - len(grid), size, seed)])
+        self.centers = ranges.from_units(units) if centers is None else centers
 
         radii = np.broadcast_to(radius, units.shape)
         cells, starts, listed = _index_fields(units, radii * TOUCHING**2)

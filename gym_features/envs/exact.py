@@ -112,11 +112,12 @@ class _Model:
 
     def solve(self) -> tuple[np.ndarray, np.ndarray]:
         """Policy iteration from the uniform policy, which ends wherever ending is possible."""
-        states = np.arange(self.states)
+        idle = self._idle()
         policy = np.full(self.rewards.shape, 1 / self.actions)
         for _ in range(_MAX_IMPROVEMENTS):
             values = self.values(policy)
             options = np.nan_to_num(self.action_values(values), nan=-np.inf, neginf=-np.inf)
+            options[idle] = np.maximum(options[idle], 0)
             best = options.max(axis=1, keepdims=True)
             # Keeping every tied action in the mix keeps the policy from closing a loop.
             tied = np.isclose(options, best, rtol=1e-11, atol=0) | (options == best)
@@ -124,7 +125,17 @@ class _Model:
                 break
             improved = (policy * ~tied).any(axis=1)
             policy[improved] = (tied / tied.sum(axis=1, keepdims=True))[improved]
-        return self._soonest(tied)[states], values
+        return self._soonest(tied), values
+
+    def _idle(self) -> np.ndarray:
+        """The actions after which one can go on for nothing, and so are worth at least 0.
+
+        Without discounting, policy iteration would not notice that circling can beat a loss.
+        """
+        idle = (self.rewards == 0) & (self.gamma == 1)
+        while (leaving := idle & (self.onward @ ~idle.any(axis=1) > 0).reshape(idle.shape)).any():
+            idle &= ~leaving
+        return idle
 
     def _soonest(self, allowed: np.ndarray) -> np.ndarray:
         """Of each state's allowed actions, one that can end the episode in the fewest steps."""
