@@ -28,6 +28,20 @@ class Reproduction(NamedTuple):
 # name: ("module:function", what it shows). As text, so that listing them imports nothing.
 REPRODUCTIONS: dict[str, tuple[str, str]] = {
     # Features, exploration and planning
+    "two-tilings": ("coding:two_tilings", "A worked example: a value is one weight a tiling"),
+    "pond-features": ("coding:pond_features", "The size, number and shape of features in the pond"),
+    "square-wave": ("coding:square_wave", "Figure 9.8: narrow, medium and broad features"),
+    "walk-aggregation": ("prediction:aggregation", "Figures 9.1 and 9.2: Monte Carlo and TD(0)"),
+    "walk-tilings": ("prediction:tilings", "Figure 9.10: 50 tilings against one"),
+    "walk-groups": ("prediction:groups_or_tiles", "50 groups of 20 against tile coding"),
+    "mountain-car-values": ("mountain_car:cost_to_go", "Figure 10.1: the cost to go"),
+    "mountain-car": ("mountain_car:learning_curves", "Figure 10.2: SARSA at three step sizes"),
+    "frozen-lake": ("tabular:frozen_lake", "Five ways to explore, with and without discounting"),
+    "cliff": ("tabular:cliff", "Example 6.6: SARSA against Q-learning"),
+    "dyna-maze": ("planning:dyna_maze", "Figure 8.2: 0, 5 and 50 planning steps"),
+    "blocking-maze": ("planning:blocking_maze", "Figure 8.4: Dyna-Q+ when the path closes"),
+    "shortcut-maze": ("planning:shortcut_maze", "Figure 8.5: Dyna-Q+ when a shortcut opens"),
+    "prioritized-sweeping": ("planning:prioritized_sweeping", "Example 8.4: against Dyna-Q"),
     # DQN
     # Imitation
     "causal-confusion": (
