@@ -103,6 +103,13 @@ class Layout:
         return ValueError(f"{where} is {shown}. Make the environment or sensor give a number.")
 
 
+def is_codable(space: Any) -> bool:
+    try:
+        return bool(list(_leaves(space)))
+    except TypeError:
+        return False
+
+
 def describe_space(space: Any) -> dict[str, Any]:
     """A space as JSON data."""
     if isinstance(space, spaces.Tuple):
@@ -155,8 +162,8 @@ def _leaves(space: Any) -> Iterator[Any]:
 def _unsupported(space: Any) -> TypeError:
     return TypeError(
         f"A {type(space).__name__} space cannot be coded. Use Box, Discrete, MultiDiscrete, "
-        "MultiBinary, or a Tuple or Dict of those; gymnasium.wrappers.FilterObservation drops "
-        "the other parts of a Dict."
+        "MultiBinary, or a Tuple or Dict of those. To code only some parts of a Dict, name "
+        "them: gf.TileCoding(env, keys=[...])."
     )
 
 

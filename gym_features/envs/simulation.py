@@ -123,16 +123,18 @@ def simulation_of(stack: Sequence[Any]) -> Simulation | None:
 def is_unpatched(instance: Any, kind: type | None = None) -> bool:
     """Whether each method of the class is still the one from its own file, on `instance` too."""
     kind = kind or type(instance)
-    if any(callable(getattr(kind, name, None)) for name in vars(instance)):
-        return False
-    return _are_original(kind, tuple(filter(callable, vars(kind).values())))
+    methods = _original_methods(kind, tuple(filter(callable, vars(kind).values())))
+    return methods is not None and methods.isdisjoint(vars(instance))
 
 
 @functools.lru_cache(maxsize=256)
-def _are_original(kind: type, methods: tuple[Any, ...]) -> bool:
-    home = sys.modules[kind.__module__]
-    return all(
+def _original_methods(kind: type, own: tuple[Any, ...]) -> frozenset[str] | None:
+    """The names of all of a class's methods, or None if one of its `own` comes from elsewhere."""
+    home = vars(sys.modules[kind.__module__])
+    original = all(
         isinstance(method, type | staticmethod)
-        or (inspect.isfunction(method) and method.__globals__ is vars(home))
-        for method in methods
+        or (inspect.isfunction(method) and method.__globals__ is home)
+        for method in own
     )
+    names = (name for name in dir(kind) if callable(getattr(kind, name, None)))
+    return frozenset(names) if original else None

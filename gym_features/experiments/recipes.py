@@ -103,9 +103,9 @@ def _resolve(
     settings: dict[str, Any],
 ) -> Recipe:
     already_coded = find_coder(env) is not None
-    task = _tuned_task(env)
+    task, fallback = _tuned_task(env), untuned.Untuned(env)
     if agent is None:
-        agent = task.get("agent") or untuned.default_agent(env)
+        agent = task.get("agent") or fallback.agent()
     kind = AGENTS[one_of("agent", _as_typed(agent), AGENTS)]
     agent = _as_typed(agent)
     relatives = [other for other in AGENTS if AGENTS[other].family == kind.family]
@@ -115,20 +115,20 @@ def _resolve(
     if coder is None and (already_coded or settings.get("features") == "linear"):
         coder = "none"
     elif coder is None:
-        coder = tuned_coder if tuned_steps else untuned.default_coder(env, kind.family)
+        coder = tuned_coder if tuned_steps else fallback.coder(kind.family)
     coder = one_of("coder", _as_typed(coder), CODERS)
     if steps is None:
-        steps = tuned_steps or untuned.default_steps(env, kind.family)
+        steps = tuned_steps or fallback.steps(kind.family)
     steps = whole_number("steps", steps, 1, 2**62)
 
     agent_names = parameter_names(kind.load_class())
-    coder_names = parameter_names(CODINGS[coder].coder_class) if coder != "none" else []
+    coder_names = [*parameter_names(CODINGS[coder].coder_class), "keys"] if coder != "none" else []
     shorthands = _EXPLORATION_AMOUNTS if "exploration" in agent_names else ()
     for key in settings:
         one_of("setting", key, (*agent_names, *coder_names, *shorthands, "action_levels"))
     if not tuned_steps or coder != tuned_coder:
-        tuned = untuned.agent_defaults(env, kind.family, coder)
-        tuned |= untuned.coder_defaults(env, kind.family, coder, settings)
+        tuned = fallback.agent_settings(kind.family, agent)
+        tuned |= fallback.coder_settings(kind.family, coder, settings)
     if amounts := {key: settings.pop(key) for key in shorthands if key in settings}:
         settings["exploration"] = {**settings.get("exploration", {}), **amounts}
     merged = plain({**tuned, **settings})

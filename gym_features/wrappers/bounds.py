@@ -1,14 +1,61 @@
-"""Measuring the range that an environment's observations really take."""
+"""Measuring what an environment's observations and rewards are really like."""
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from gym_features.checks import number, whole_number
 from gym_features.coders.layout import Layout
+
+
+class Survey(NamedTuple):
+    """One row for each step of some rollouts: where it led, and what it paid."""
+
+    layout: Layout
+    points: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+
+    def bounds(self, quantile: float, margin: float) -> tuple[np.ndarray, np.ndarray]:
+        layout = self.layout
+        low, high = np.quantile(self.points, [quantile, 1 - quantile], axis=0)
+        rare = low == high
+        low[rare], high[rare] = self.points.min(axis=0)[rare], self.points.max(axis=0)[rare]
+        room = margin * (high - low)
+        # Of a dimension that never moved, or a discrete one, the space knows better than we do.
+        room[(low == high) | layout.listed] = np.inf
+        unknown = np.isinf(room) & np.isinf(layout.high - layout.low)
+        room[unknown] = np.maximum(abs(low[unknown]), 1.0)
+        low, high = np.clip([low - room, high + room], layout.low, layout.high)
+        return low, high
+
+
+def survey(
+    env: gym.Env, layout: Layout, steps: int, seed: int, policy: Callable[[Any], Any] | None = None
+) -> Survey:
+    """Play `steps` steps by `policy`, or at random among the legal actions."""
+    found = Survey(layout, np.empty((steps, layout.size)), np.empty(steps), np.empty(steps, bool))
+    actions = copy.deepcopy(env.action_space)
+    actions.seed(seed + 1)
+    observation, info = env.reset(seed=seed)
+    for step in range(steps):
+        if policy is not None:
+            action = policy(observation)
+        elif "action_mask" in info:
+            action = actions.sample(np.asarray(info["action_mask"], np.int8))
+        else:
+            action = actions.sample()
+        observation, reward, terminated, truncated, info = env.step(action)
+        found.points[step] = layout.point(observation)
+        found.rewards[step], found.terminated[step] = reward, terminated
+        if terminated or truncated:
+            observation, info = env.reset()
+    if not np.isfinite(found.points).all():
+        raise layout.explain(found.points)
+    return found
 
 
 def estimate_bounds(
@@ -30,34 +77,5 @@ def estimate_bounds(
         margin: How much of the measured range is added at each end.
     """
     quantile, margin = number("quantile", quantile, 0, 0.49), number("margin", margin, 0)
-    layout = Layout(env.observation_space)
-    points = np.empty((whole_number("steps", steps, 2), layout.size))
-    actions = copy.deepcopy(env.action_space)
-    actions.seed(whole_number("seed", seed, 0) + 1)
-    observation, info = env.reset(seed=seed)
-    ended = False
-    for point in points:
-        point[:] = layout.point(observation)
-        if ended:
-            (observation, info), ended = env.reset(), False
-            continue
-        if policy is not None:
-            action = policy(observation)
-        elif "action_mask" in info:
-            action = actions.sample(np.asarray(info["action_mask"], np.int8))
-        else:
-            action = actions.sample()
-        observation, _, terminated, truncated, info = env.step(action)
-        ended = terminated or truncated
-    if not np.isfinite(points).all():
-        raise layout.explain(points)
-
-    low, high = np.quantile(points, [quantile, 1 - quantile], axis=0)
-    room = margin * (high - low)
-    # Of a dimension that never moved, or a discrete one, the space knows better than we do.
-    room[(low == high) | layout.listed] = np.inf
-    unknown = np.isinf(room) & np.isinf(layout.high - layout.low)
-    room[unknown] = np.maximum(abs(low[unknown]), 1.0)
-    return np.clip(low - room, layout.low, layout.high), np.clip(
-        high + room, layout.low, layout.high
-    )
+    steps, seed = whole_number("steps", steps, 2), whole_number("seed", seed, 0)
+    return survey(env, Layout(env.observation_space), steps, seed, policy).bounds(quantile, margin)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from gym_features.checks import plain
+from gym_features.checks import one_of, plain
 from gym_features.coders import (
     AggregationCoder,
     CoarseCoder,
@@ -22,9 +22,20 @@ class UnboundedWarning(UserWarning):
     """A dimension has no bounds, so the coder squashes it."""
 
 
+def chosen_space(space: gym.Space, keys: Any) -> gym.Space:
+    """The parts of a Dict space that `keys` names, in the space's order; all of it for None."""
+    if keys is None:
+        return space
+    if not isinstance(space, gym.spaces.Dict) or isinstance(keys, str):
+        raise ValueError(f"keys= lists parts of a Dict space, but got {keys!r} for {space}.")
+    wanted = [one_of("key", key, space.spaces) for key in keys]
+    return gym.spaces.Dict([(key, part) for key, part in space.items() if key in wanted])
+
+
 def make_coder(coder_class: Any, space: gym.Space, settings: dict[str, Any]) -> Coder:
     """A wrapper's coder, with one warning if it has to squash."""
-    coder = coder_class(space=space, **settings)
+    settings = dict(settings)
+    coder = coder_class(space=chosen_space(space, settings.pop("keys", None)), **settings)
     ranges = getattr(coder, "ranges", None)
     # Infinite bounds that were typed in, or restored from a saved coder, are meant.
     meant = all(settings.get(side) is not None for side in ("low", "high"))
@@ -47,6 +58,8 @@ def make_coder(coder_class: Any, space: gym.Space, settings: dict[str, Any]) -> 
 
 class Coding(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     """Replaces each observation by its code.
+
+    Every coding also takes `keys`, the parts of a Dict observation to code.
 
     Attributes:
         coder: The coder, which also works alone.

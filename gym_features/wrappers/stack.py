@@ -6,10 +6,11 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.spaces import Dict
 
 from gym_features.coders import Coder
 from gym_features.coders.layout import describe_space
-from gym_features.wrappers.coding import CODINGS, Coding
+from gym_features.wrappers.coding import CODINGS, Coding, chosen_space
 
 # These change observations in `step`, and keep their space, so nothing else gives them away.
 _ALTERING = {"VecNormalize", "VecFrameStack", "DelayObservation", "MaxAndSkipObservation"}
@@ -18,7 +19,8 @@ _ALTERING_BASES = {"ObservationWrapper", "VectorObservationWrapper"}
 
 def is_vector(env: Any) -> bool:
     """Whether `env` is a vector environment, Gymnasium's or Stable-Baselines3's."""
-    return not isinstance(env, gym.Env) and hasattr(env, "num_envs")
+    # Before Gymnasium 1.0, a vector environment is an Env too.
+    return _is_gym_vector(env) or (not isinstance(env, gym.Env) and hasattr(env, "num_envs"))
 
 
 def observation_space_of(env: Any) -> gym.Space:
@@ -72,7 +74,11 @@ def apply_coder(coder: Coder | None, env: Any) -> Any:
     if (present := find_coder(env)) is not None:
         check_same_coding(coder, present)
         return env
-    if _outline(describe_space(observation_space_of(env))) != _outline(coder.settings()["space"]):
+    space, arguments = observation_space_of(env), coder.arguments
+    own = coder.input_space
+    if isinstance(own, Dict) and isinstance(space, Dict) and set(own) < set(space):
+        space, arguments = chosen_space(space, list(own)), {**arguments, "keys": list(own)}
+    if _outline(describe_space(space)) != _outline(describe_space(own)):
         raise ValueError(
             f"The coder was made for {coder.input_space}, but this environment observes "
             f"{observation_space_of(env)}. Give an environment like the one it was trained on."
@@ -80,8 +86,8 @@ def apply_coder(coder: Coder | None, env: Any) -> Any:
     if is_vector(env):
         from gym_features.wrappers import vector
 
-        return vector.CODINGS[coder.kind](env, **coder.arguments)
-    return CODINGS[coder.kind](env, **coder.arguments)
+        return vector.CODINGS[coder.kind](env, **arguments)
+    return CODINGS[coder.kind](env, **arguments)
 
 
 def check_same_coding(expected: Coder | None, found: Coder | None) -> None:

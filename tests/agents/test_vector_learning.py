@@ -13,7 +13,7 @@ from gym_features.agents import LinearTD, QLearning, Sarsa
 MEMBERS = [
     lambda: Script([(1, 1.0, False, False), (2, 1.0, False, True)], states=5, mask=[0, 1, 0]),
     lambda: Script(
-        [(3, 1.0, False, False)] + [(3, 0.0, False, False), (4, 5.0, True, False)], 5, [0, 1, 0]
+        [(3, 1.0, False, False), (3, 0.0, False, False), (4, 5.0, True, False)], 5, [0, 1, 0]
     ),
 ]
 
