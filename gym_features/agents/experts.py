@@ -12,7 +12,7 @@ import numpy as np
 from gym_features.agents.rollouts import Scene
 from gym_features.envs.driving.base import DrivingEnv
 from gym_features.wrappers.coding import CODINGS
-from gym_features.wrappers.stack import check_same_coding, find_coder
+from gym_features.wrappers.stack import check_same_coding, find_coder, is_vector
 
 _KINDS = (
     "a function of the observation, an object with `predict`, or a StateExpert, which reads the "
@@ -35,7 +35,7 @@ class StateExpert:
     def actions(self, env: Any, members: np.ndarray) -> Any:
         """The action for each of the `members` of `env`. A single environment is member 0."""
         core = env.unwrapped
-        if isinstance(core, gym.Env):
+        if not is_vector(core):
             return [self._read(core)]
         if hasattr(core, "envs"):
             return [self._read(core.envs[member].unwrapped) for member in members]

@@ -113,7 +113,7 @@ class Rollout(Scene):
             self.count += len(members)
             if self.count >= goal:
                 self._note_last(members, reached)
-            if ended.any():
+            if np.count_nonzero(ended):
                 self._note_last(members[ended[members]], reached)
                 self._finished.extend(numbers[ended[members]].tolist())
                 self._episodes[ended] += self.size

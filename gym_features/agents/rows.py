@@ -35,6 +35,7 @@ class RowFormat:
             size = int(np.prod(leaf.shape))
             self._leaves.append(_Leaf(path, leaf, slice(self.width, self.width + size)))
             self.width += size
+        self._is_nested = isinstance(space, spaces.Tuple | spaces.Dict)
         self.dtype = np.result_type(*(leaf.space.dtype for leaf in self._leaves))
         layout = Layout(space, max_dimensions=self.width)
         self.low, self.high, self.continuous = layout.low, layout.high, ~layout.listed
@@ -53,17 +54,20 @@ class RowFormat:
 
         Errors count rows from `first_row`, and say that they are from `source`.
         """
-        parts = [self._part(leaf, batch, source) for leaf in self._leaves]
-        if len({len(part) for part in parts}) > 1:
-            raise ValueError(
-                f"The members of the {self.role}s{source} have different lengths: "
-                f"{[len(part) for part in parts]}. Give each one row for each step."
-            )
-        rows = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        if self._is_nested:
+            parts = [self._part(leaf, batch, source) for leaf in self._leaves]
+            if len({len(part) for part in parts}) > 1:
+                raise ValueError(
+                    f"The members of the {self.role}s{source} have different lengths: "
+                    f"{[len(part) for part in parts]}. Give each one row for each step."
+                )
+            rows = np.concatenate(parts, axis=1)
+        else:
+            rows = self._part(self._leaves[0], batch, source)
         valid = (rows >= self._least) & (rows <= self._most)
         if len(self._whole) and rows.dtype.kind == "f":
             valid[:, self._whole] &= rows[:, self._whole] == np.floor(rows[:, self._whole])
-        if not valid.all():
+        if np.count_nonzero(valid) < valid.size:
             row, column = np.unravel_index(valid.argmin(), valid.shape)
             raise ValueError(
                 f"Row {first_row + row} of the {self.role}s{source} holds {rows[row, column]} in "
@@ -73,6 +77,8 @@ class RowFormat:
 
     def as_batch(self, member: Any) -> Any:
         """One member of the space as a batch of one."""
+        if not self._is_nested:
+            return np.asarray(member)[None]
         return self._nest(np.asarray(self._pick(leaf, member))[None] for leaf in self._leaves)
 
     def is_batch(self, value: Any) -> bool:
@@ -89,6 +95,9 @@ class RowFormat:
 
     def member(self, row: np.ndarray) -> Any:
         """One row as the member of the space that it stands for."""
+        if not self._is_nested:
+            member = row.reshape(self._leaves[0].space.shape).astype(self.dtype)
+            return member[()] if isinstance(self.space, spaces.Discrete) else member
         return self._nest(
             row[columns.start].astype(space.dtype)
             if isinstance(space, spaces.Discrete)
@@ -133,7 +142,7 @@ class RowFormat:
         return value
 
     def _nest(self, parts: Iterator[Any]) -> Any:
-        return _nested(self.space, parts) if self._leaves[0].path else next(parts)
+        return _nested(self.space, parts) if self._is_nested else next(parts)
 
     def _allowed(self, column: int) -> str:
         low, high = self.low[column], self.high[column]

@@ -20,7 +20,7 @@ class PreviousAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def __init__(self, env: gym.Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
-        if not isinstance(env, gym.Env):
+        if not isinstance(env, gym.Env) or isinstance(env, gym.vector.VectorEnv):
             raise TypeError(
                 f"PreviousAction wraps one environment, not {env!r}. For a vector environment use "
                 "gym.make_vec(id, vectorization_mode='sync', wrappers=[gf.PreviousAction])."

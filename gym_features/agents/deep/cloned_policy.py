@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from gym_features import checks
-from gym_features.agents.deep.heads import HEADS, ChoiceHead, HeadSettings, perceptron
+from gym_features.agents.deep.backprop import Encoder, perceptron
+from gym_features.agents.deep.heads import HEADS, ChoiceHead, HeadSettings
 from gym_features.agents.rollouts import Scene
 from gym_features.agents.rows import RowFormat
 
@@ -36,17 +37,6 @@ class Architecture:
     standardize: bool
 
 
-class Inputs(NamedTuple):
-    """What the first layer reads: numbers, and the table rows that choices pick, or None."""
-
-    numbers: Any
-    picks: Any
-    pick_weights: Tensor | None
-
-    def part(self, rows: slice) -> "Inputs":
-        return Inputs(*(None if tensor is None else tensor[rows] for tensor in self))
-
-
 class ClonedPolicy(nn.Module):
     """Maps the latest rows of observations to a distribution over actions."""
 
@@ -57,18 +47,16 @@ class ClonedPolicy(nn.Module):
         self._numeric = np.flatnonzero(~observations.categorical)
         self._listed = np.flatnonzero(observations.categorical)
         low, high = observations.low[self._listed], observations.high[self._listed]
-        sizes = np.tile(high - low + 1, shape.history).astype(np.int64)
-        self._first_picks = np.cumsum(sizes) - sizes - np.tile(low, shape.history).astype(np.int64)
-        n_numbers = len(self._numeric) * shape.history + shape.input_masks * observations.width
+        sizes = np.tile(np.minimum(high - low + 1, MAX_WEIGHTS), shape.history).astype(np.int64)
+        self.n_numbers = len(self._numeric) * shape.history + shape.input_masks * observations.width
+        self.n_inputs = self.n_numbers + int(sizes.sum())
+        # Choices are one-hot, after the numbers. This is the input that each one's 0 would set.
+        starts = self.n_numbers + np.cumsum(sizes) - sizes
+        self._zero_inputs = starts - np.tile(low, shape.history).astype(np.int64)
         settings = self._head_settings()
-        self.n_numbers, self.n_picks, width = n_numbers, int(sizes.sum()), shape.net_arch[0]
-        _check_size(n_numbers + self.n_picks, shape, settings)
+        _check_size(self.n_inputs, shape, settings)
 
-        self.first = nn.Linear(n_numbers, width) if n_numbers else None
-        self.table = None
-        if self.n_picks:
-            self.table = nn.Parameter(torch.randn(self.n_picks, width) * 0.3 / len(sizes) ** 0.5)
-        self.hidden: Any = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(shape.net_arch))
+        self.encoder = Encoder(self.n_inputs, self.n_numbers + len(sizes), shape.net_arch)
         self.lstm = nn.LSTM(shape.net_arch[-1], shape.lstm) if shape.lstm else None
         if self.lstm is not None:
             # Forget gates start open, so that an early gradient reaches far back.
@@ -77,7 +65,8 @@ class ClonedPolicy(nn.Module):
 
         self.input_mean = np.zeros(len(self._numeric))
         self.input_scale = np.ones(len(self._numeric))
-        self.action_centre, self.action_scale = actions.low.copy(), np.ones(actions.width)
+        self.action_centre = np.zeros(actions.width) if self.continuous else actions.low.copy()
+        self.action_scale = np.ones(actions.width)
         self.mask = np.ones(observations.width, bool)
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -86,14 +75,9 @@ class ClonedPolicy(nn.Module):
         weights = {name: tensor.numpy() for name, tensor in self.state_dict().items()}
         return weights | {name: getattr(self, name) for name in names}
 
-    def encoder_parameters(self) -> list[Tensor]:
-        """The weights that `encode` uses."""
-        named = self.named_parameters()
-        return [weights for name, weights in named if not name.startswith(("lstm", "head"))]
-
     def new_decoder(self) -> nn.Module:
-        """The hidden layers' mirror image, from what `encode` gives back to the inputs."""
-        return perceptron(*reversed(self.shape.net_arch), self.n_numbers + self.n_picks)
+        """The hidden layers' mirror image, from what the encoder gives back to the inputs."""
+        return perceptron(*reversed(self.shape.net_arch), self.n_inputs)
 
     def calibrate_inputs(self, rows: np.ndarray) -> None:
         """Give each Box input a mean of 0 and a deviation of 1 on `rows`."""
@@ -115,50 +99,40 @@ class ClonedPolicy(nn.Module):
             self.action_centre = (low + high) / 2
             self.action_scale = np.where(high > low, (high - low) / 2, 1)
 
-    def inputs(self, frames: np.ndarray, masks: np.ndarray | None = None) -> Inputs:
-        """Prepare `frames`, of shape (batch, history, columns), under a mask for each or `mask`."""
-        count = len(frames)
-        if masks is None and self.shape.input_masks:
-            masks = np.broadcast_to(self.mask, (count, len(self.mask)))
-        numbers = picks = weights = None
-        if self.first is not None:
-            values = frames if self.table is None else frames[..., self._numeric]
-            if self.shape.standardize:
-                values = (values - self.input_mean) / self.input_scale
-                np.minimum(
-                    np.maximum(values, -MAX_DEVIATIONS, out=values), MAX_DEVIATIONS, out=values
-                )
-            if masks is not None:
-                shown = (values * masks[:, None, self._numeric]).reshape(count, -1)
-                values = np.concatenate([shown, masks], axis=1)
-            numbers = torch.from_numpy(values.astype(np.float32).reshape(count, -1))
-        if self.table is not None:
-            choices = frames[..., self._listed].reshape(count, -1).astype(np.int64)
-            picks = torch.from_numpy(choices + self._first_picks)
-            if masks is not None:
-                shown = np.tile(masks[:, self._listed], self.shape.history)
-                weights = torch.from_numpy(shown.astype(np.float32))
-        return Inputs(numbers, picks, weights)
+    def inputs(self, frames: np.ndarray, masks: np.ndarray | None = None) -> Any:
+        """The encoder's inputs for `frames`, of shape (batch, history, columns).
 
-    def targets(self, rows: np.ndarray) -> Tensor:
+        They are under `masks`, one for each row, or else `mask`. Choices make the matrix sparse.
+        """
+        count, has_choices = len(frames), len(self._listed) > 0
+        if masks is None and self.shape.input_masks:
+            masks = self.mask[None].repeat(count, axis=0)
+        numbers = frames[..., self._numeric] if has_choices else frames
+        if self.shape.standardize:
+            numbers = (numbers - self.input_mean) / self.input_scale
+            np.maximum(numbers, -MAX_DEVIATIONS, out=numbers)
+            np.minimum(numbers, MAX_DEVIATIONS, out=numbers)
+        if masks is not None:
+            shown = (numbers * masks[:, None, self._numeric]).reshape(count, -1)
+            numbers = np.concatenate([shown, masks], axis=1)
+        numbers = numbers.astype(np.float32).reshape(count, self.n_numbers)
+        if not has_choices:
+            return numbers
+
+        values = np.ones((count, self.n_numbers + len(self._zero_inputs)), np.float32)
+        columns = np.empty(values.shape, np.int32)
+        values[:, : self.n_numbers], columns[:, : self.n_numbers] = numbers, range(self.n_numbers)
+        if masks is not None:
+            values[:, self.n_numbers :] = np.tile(masks[:, self._listed], self.shape.history)
+        choices = frames[..., self._listed].reshape(count, -1)
+        columns[:, self.n_numbers :] = choices + self._zero_inputs
+        row_starts = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
+        return csr_array((values.ravel(), columns.ravel(), row_starts), (count, self.n_inputs))
+
+    def targets(self, rows: np.ndarray) -> np.ndarray:
         """Rows of actions as the head's loss takes them."""
         return self.head.targets((rows - self.action_centre) / self.action_scale)
 
-    def encode(self, inputs: Inputs) -> Tensor:
-        """The last hidden layer, before the LSTM."""
-        first, table = self.first, self.table
-        total: Any = None if first is None else F.linear(inputs.numbers, first.weight, first.bias)
-        if table is not None:
-            picked = F.embedding_bag(
-                inputs.picks, table, mode="sum", per_sample_weights=inputs.pick_weights
-            )
-            total = picked if total is None else total + picked
-        features = total.relu_()
-        for layer in self.hidden:
-            features = F.linear(features, layer.weight, layer.bias).relu_()
-        return features
-
-    @torch.inference_mode()
     def act(
         self,
         rows: np.ndarray,
@@ -169,18 +143,22 @@ class ClonedPolicy(nn.Module):
         masks: np.ndarray | None = None,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """Rows of actions, and the next state: earlier frames, then the LSTM's two vectors."""
+        if len(rows) == 0:
+            raise ValueError("The batch holds no observations. Give at least one.")
         frames = rows[:, None]
         state = self._state(frames, state, starts) if self.remembers else None
         if state is not None:
             frames = np.concatenate([state[0], frames], axis=1)
             state = (frames[:, 1:], *state[1:])
-        features = self.encode(self.inputs(frames, masks))
+        features, _ = self.encoder.features(self.inputs(frames, masks))
         if state is not None and self.lstm is not None:
+            inputs, *memory = map(torch.from_numpy, (features, *state[1:]))
             # One step through nn.LSTM itself costs several times as much.
-            memory = torch.lstm_cell(
-                features, [torch.from_numpy(part) for part in state[1:]], *self.lstm.all_weights[0]
-            )
-            features, state = memory[0], (state[0], *(part.numpy() for part in memory))
+            with torch.inference_mode():
+                features, cell = map(
+                    Tensor.numpy, torch.lstm_cell(inputs, memory, *self.lstm.all_weights[0])
+                )
+            state = (state[0], features, cell)
         actions = self.head.act(features, rng, legal) * self.action_scale + self.action_centre
         if self.continuous:
             actions = np.minimum(np.maximum(actions, self.actions.low), self.actions.high)

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from gym_features import checks, storage
 from gym_features.agents.deep import mask_search, supervised
+from gym_features.agents.deep.backprop import minimize
 from gym_features.agents.deep.cloned_policy import ClonedPolicy, checked_architecture
 from gym_features.agents.deep.mask_search import MaskSearch
 from gym_features.agents.deep.supervised import Batches, Labelled
@@ -207,13 +208,22 @@ class BehaviorCloning:
         return self
 
     def pretrain(
-        self, observations: Any, episode_starts: Any = None, updates: int | None = None
+        self,
+        observations: Any,
+        episode_starts: Any = None,
+        *,
+        updates: int | None = None,
+        corruption: float = 0.5,
     ) -> Self:
         """Initialize the hidden layers as the encoder of an autoencoder, from observations alone.
 
-        It helps where observations are wide and labels are few, and the last layer is narrow.
-        Sets `reconstruction_loss`.
+        It helps where observations are wide and labels are few. Sets `reconstruction_loss`.
+
+        Args:
+            corruption: The share of inputs that is blanked. To fill them in, the encoder must learn
+                what they have in common, and not each one's noise (Vincent and others, 2008).
         """
+        corruption = checks.number("corruption", corruption, 0, 0.9)
         policy, rows = self.policy, self._observation_rows(observations)
         if len(rows) == 0:
             raise ValueError("There are no observations to pretrain on.")
@@ -225,13 +235,9 @@ class BehaviorCloning:
         with self._seeded_torch():
             decoder = policy.new_decoder()
         unlabelled = Labelled(rows, rows[:, :0], episodes, np.zeros(len(rows), bool))
-        losses = self._batches(unlabelled).reconstruction_losses(decoder, self._rng)
-        self.reconstruction_loss = supervised.minimize(
-            [*policy.encoder_parameters(), *decoder.parameters()],
-            losses,
-            updates,
-            self.learning_rate,
-        )
+        losses = self._batches(unlabelled).reconstruction_losses(decoder, corruption, self._rng)
+        modules = policy.encoder, decoder
+        self.reconstruction_loss = minimize(modules, losses, updates, self.learning_rate)
         return self
 
     def search_mask(
@@ -375,15 +381,13 @@ class BehaviorCloning:
         batches = self._batches(data)
         updates = self._updates(int(np.count_nonzero(~data.held_out)))
 
-        def losses() -> Iterator[torch.Tensor]:
-            for update, batch in enumerate(batches.training(self._rng), 1):
+        def losses() -> Iterator[float]:
+            for update, loss in enumerate(batches.losses(self._rng), 1):
                 if show is not None and (updates - update) % 50 == 0:
                     show(start + (end - start) * update // updates)
-                yield policy.head.loss(*batch, self._rng)
+                yield loss
 
-        self.training_loss = supervised.minimize(
-            policy.parameters(), losses(), updates, self.learning_rate
-        )
+        self.training_loss = minimize([policy], losses(), updates, self.learning_rate)
         self.validation_loss = supervised.mean_loss(policy, batches.validation())
 
     def _updates(self, rows: int) -> int:

@@ -4,13 +4,14 @@ Heads work in *units*: a discrete choice counts from 0, and a continuous one run
 """
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from gym_features.agents.deep.backprop import Linear, Viewed, by_autograd, perceptron
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -25,17 +26,23 @@ class HeadSettings(NamedTuple):
     min_std: float
 
 
-class Head(nn.Module):
-    def targets(self, units: np.ndarray) -> Tensor:
-        """Actions in the form that `loss` takes."""
-        return torch.from_numpy(units.astype(np.float32))
+class Head(Viewed):
+    def targets(self, units: np.ndarray) -> np.ndarray:
+        """Actions in the form that the losses take."""
+        return units.astype(np.float32)
 
     def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
         """The mean negative log-likelihood of the actions, in nats."""
         raise NotImplementedError
 
+    def learn(
+        self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
+    ) -> tuple[float, np.ndarray]:
+        """`loss`, and its gradient at the features. That of the head's parameters is left in them."""
+        return by_autograd(lambda leaf: self.loss(leaf, torch.from_numpy(targets), rng), features)
+
     def act(
-        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+        self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
         """Sampled actions; without `rng`, the likeliest. `legal` masks a Discrete space."""
         raise NotImplementedError
@@ -50,18 +57,16 @@ class ChoiceHead(Head):
         self.bin_width = 2 / (self.most - 1) if settings.continuous else None
         # Dimensions with fewer values than others are padded with impossible ones.
         exists = np.arange(self.most) < np.array(settings.choices)[:, None]
-        self.padding = torch.from_numpy(np.where(exists, 0, -np.inf).astype(np.float32))
-        self.is_padded = not exists.all()
+        self.padding = np.where(exists, 0, -np.inf).astype(np.float32)
 
-    def targets(self, units: np.ndarray) -> Tensor:
+    def targets(self, units: np.ndarray) -> np.ndarray:
         if self.bin_width is not None:
             units = np.rint((np.clip(units, -1, 1) + 1) / self.bin_width)
-        return torch.from_numpy(units.astype(np.int64))
+        return units.astype(np.int64)
 
     def cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
-        logits = logits + self.padding if self.is_padded else logits
-        loss = F.cross_entropy(logits.reshape(-1, self.most), targets.view(-1))
-        return loss if self.dimensions == 1 else loss * self.dimensions
+        padded = (logits + torch.from_numpy(self.padding)).reshape(-1, self.most)
+        return F.cross_entropy(padded, targets.reshape(-1)) * self.dimensions
 
     def units(self, choices: np.ndarray) -> np.ndarray:
         return choices if self.bin_width is None else choices * self.bin_width - 1
@@ -72,20 +77,35 @@ class CategoricalHead(ChoiceHead):
 
     def __init__(self, settings: HeadSettings) -> None:
         super().__init__(settings)
-        self.logits = nn.Linear(settings.features, self.dimensions * self.most)
+        self.logits = quiet_layer(settings.features, self.dimensions * self.most)
 
     def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
-        logits = self.logits(features)
-        return self.cross_entropy(
-            logits.view(-1, self.dimensions, self.most) if self.is_padded else logits, targets
-        )
+        logits = self.logits(features).view(-1, self.dimensions, self.most)
+        return self.cross_entropy(logits, targets)
+
+    def learn(
+        self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
+    ) -> tuple[float, np.ndarray]:
+        # With the choices along the first axis, each reduction runs over long rows.
+        logits = self._padded_logits(features).reshape(-1, self.most).T.copy()
+        logits -= logits.max(axis=0)
+        errors = np.exp(logits)
+        totals = errors.sum(axis=0)
+        chosen = targets.ravel(), np.arange(targets.size)
+        loss = (np.log(totals) - logits[chosen]).sum() / len(features)
+        errors /= totals
+        errors[chosen] -= 1
+        gradient = errors.T.reshape(len(features), -1) / np.float32(len(features))
+        self.logits.learn(features, gradient)
+        return float(loss), self.logits.input_gradient(gradient)
 
     def act(
-        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+        self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
-        logits = self.logits(features).numpy().reshape(-1, self.dimensions, self.most)
-        logits = logits + self.padding.numpy() if self.is_padded else logits
-        return self.units(choose(logits, rng, legal))
+        return self.units(choose(self._padded_logits(features), rng, legal))
+
+    def _padded_logits(self, features: np.ndarray) -> np.ndarray:
+        return self.logits.output(features).reshape(-1, *self.padding.shape) + self.padding
 
 
 class AutoregressiveHead(ChoiceHead):
@@ -98,7 +118,7 @@ class AutoregressiveHead(ChoiceHead):
     def __init__(self, settings: HeadSettings) -> None:
         super().__init__(settings)
         width = max(settings.features, 32)
-        self.context = nn.Linear(settings.features, width)
+        self.context = quiet_layer(settings.features, width)
         self.chosen = nn.Parameter(0.1 * torch.randn(self.dimensions * self.most, width))
         self.weight = nn.Parameter(torch.randn(self.dimensions, width, self.most) / width)
         self.bias = nn.Parameter(torch.zeros(self.dimensions, 1, self.most))
@@ -111,15 +131,16 @@ class AutoregressiveHead(ChoiceHead):
         return self.cross_entropy(logits.transpose(0, 1), targets)
 
     def act(
-        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+        self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
-        hidden = self.context(features)
+        chosen, weight, bias = self.values
+        hidden = self.context.output(features)
         choices = np.empty((len(features), self.dimensions), np.int64)
         for dimension in range(self.dimensions):
-            bias = self.bias[dimension] + self.padding[dimension]
-            logits = torch.addmm(bias, hidden.relu(), self.weight[dimension])
-            choices[:, dimension, None] = choose(logits.numpy()[:, None], rng, legal)
-            hidden += self.chosen[dimension * self.most + choices[:, dimension]]
+            logits = np.maximum(hidden, 0) @ weight[dimension] + bias[dimension]
+            logits += self.padding[dimension]
+            choices[:, dimension, None] = choose(logits[:, None], rng, legal)
+            hidden += chosen[dimension * self.most + choices[:, dimension]]
         return self.units(choices)
 
 
@@ -128,21 +149,31 @@ class GaussianHead(Head):
 
     def __init__(self, settings: HeadSettings) -> None:
         super().__init__()
-        self.mean = nn.Linear(settings.features, len(settings.choices))
+        self.mean = quiet_layer(settings.features, len(settings.choices))
         self.log_spread = nn.Parameter(torch.full((len(settings.choices),), -1.0))
         self.min_std = settings.min_std
 
-    def std(self) -> Tensor:
-        return self.log_spread.exp() + self.min_std
-
     def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
-        return surprise(targets, self.mean(features), self.std()).mean()
+        return surprise(targets, self.mean(features), self.log_spread.exp() + self.min_std).mean()
+
+    def learn(
+        self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
+    ) -> tuple[float, np.ndarray]:
+        spread = np.exp(self.values[0])
+        std = spread + self.min_std
+        errors = (self.mean.output(features) - targets) / std
+        squared = np.square(errors).sum(axis=0) / len(features)
+        self.gradients[0][...] = (1 - squared) * spread / std
+        gradient = errors / (std * len(features))
+        self.mean.learn(features, gradient)
+        loss = (0.5 * squared + np.log(std) + _LOG_ROOT_TWO_PI).sum()
+        return float(loss), self.mean.input_gradient(gradient)
 
     def act(
-        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+        self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
-        mean = self.mean(features).numpy()
-        return mean if rng is None else rng.normal(mean, self.std().numpy())
+        mean = self.mean.output(features)
+        return mean if rng is None else rng.normal(mean, np.exp(self.values[0]) + self.min_std)
 
 
 class MixtureHead(Head):
@@ -152,7 +183,7 @@ class MixtureHead(Head):
         super().__init__()
         self.components, self.dimensions = settings.components, len(settings.choices)
         self.min_std = settings.min_std
-        self.output = nn.Linear(settings.features, self.components * (1 + 2 * self.dimensions))
+        self.output = quiet_layer(settings.features, self.components * (1 + 2 * self.dimensions))
         with torch.no_grad():
             # Components that start apart settle on different modes.
             bias = self.output.bias.view(self.components, -1)
@@ -171,9 +202,10 @@ class MixtureHead(Head):
         return -joint.logsumexp(1).mean()
 
     def act(
-        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+        self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
-        logits, mean, std = (part.numpy() for part in self.mixture(features))
+        with torch.inference_mode():
+            logits, mean, std = (part.numpy() for part in self.mixture(torch.from_numpy(features)))
         picked = np.arange(len(logits)), choose(logits, rng)
         return mean[picked] if rng is None else rng.normal(mean[picked], std[picked])
 
@@ -211,8 +243,12 @@ class LatentHead(Head):
         return (surprise(targets, self.decode(features, latent), self.std) + divergence).mean()
 
     def act(
-        self, features: Tensor, rng: np.random.Generator | None, legal: np.ndarray | None
+        self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
+        return self._act(torch.from_numpy(features), rng)
+
+    @torch.inference_mode()
+    def _act(self, features: Tensor, rng: np.random.Generator | None) -> np.ndarray:
         if rng is not None:
             latent = normal_noise(rng, (len(features), self.latents))
             return rng.normal(self.decode(features, latent).numpy(), self.std.numpy())
@@ -235,6 +271,13 @@ HEADS: dict[str, type[Head]] = {
 }
 
 
+def quiet_layer(inputs: int, outputs: int) -> Linear:
+    """A layer whose weights start near zero. Few labels could not undo random ones."""
+    layer = Linear(inputs, outputs)
+    layer.weight.detach().mul_(0.01)
+    return layer
+
+
 def choose(
     logits: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None = None
 ) -> np.ndarray:
@@ -253,9 +296,3 @@ def surprise(values: Tensor, mean: Tensor, std: Tensor) -> Tensor:
 
 def normal_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:
     return torch.from_numpy(rng.standard_normal(tuple(shape), dtype=np.float32))
-
-
-def perceptron(*widths: int) -> nn.Module:
-    """Linear layers with ReLUs between them."""
-    layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())]
-    return nn.Sequential(*layers[:-1])

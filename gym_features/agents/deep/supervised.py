@@ -1,21 +1,23 @@
-"""Supervised training of a `ClonedPolicy`: the labelled rows, their batches, and the optimizer."""
+"""The labelled rows that a `ClonedPolicy` is trained on, and their batches."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
-from torch.optim.adam import adam
 
-from gym_features.agents.deep.cloned_policy import CHUNK, ClonedPolicy, Inputs
+from gym_features.agents.deep.backprop import Backward, by_autograd
+from gym_features.agents.deep.cloned_policy import CHUNK, ClonedPolicy
 
-MAX_GRADIENT_NORM = 10.0
 
-# The policy's features for some rows, and the actions that were shown there.
-Batch = tuple[Tensor, Tensor]
+class Batch(NamedTuple):
+    """What the head is given for some rows, the way back from it, and the actions shown there."""
+
+    features: np.ndarray
+    backward: Backward
+    targets: np.ndarray
 
 
 class Labelled(NamedTuple):
@@ -70,7 +72,7 @@ class Batches:
             targets = policy.targets(self._data.actions[rows])
             for start in range(0, len(rows), size):
                 part = slice(start, start + size)
-                yield policy.encode(inputs.part(part)), targets[part]
+                yield Batch(*policy.encoder.features(inputs[part]), targets[part])
 
     def validation(self) -> Iterator[Batch]:
         """Each held-out row once."""
@@ -81,24 +83,31 @@ class Batches:
         held_out = np.flatnonzero(self._data.held_out)
         for start in range(0, len(held_out), size):
             rows = held_out[start : start + size]
-            yield policy.encode(self._inputs(rows)), policy.targets(self._data.actions[rows])
+            targets = policy.targets(self._data.actions[rows])
+            yield Batch(*policy.encoder.features(self._inputs(rows)), targets)
+
+    def losses(self, rng: np.random.Generator) -> Iterator[float]:
+        """The loss of each training batch, with its gradient left in the policy's parameters."""
+        for features, backward, targets in self.training(rng):
+            loss, gradient = self._policy.head.learn(features, targets, rng)
+            backward(gradient)
+            yield loss
 
     def reconstruction_losses(
-        self, decoder: nn.Module, rng: np.random.Generator
-    ) -> Iterator[Tensor]:
-        """An autoencoder's losses: squared error for numbers, and cross-entropy for choices."""
+        self, decoder: nn.Module, corruption: float, rng: np.random.Generator
+    ) -> Iterator[float]:
+        """The same for the policy's encoder and `decoder`, with a share of the inputs blanked."""
         policy = self._policy
         for rows, size in self._shuffled(np.arange(len(self._data.episodes)), rng):
             prepared = self._inputs(rows)
             for start in range(0, len(rows), size):
-                inputs = prepared.part(slice(start, start + size))
-                decoded = decoder(policy.encode(inputs))
-                numbers, logits = decoded.split([policy.n_numbers, policy.n_picks], dim=1)
-                loss = torch.zeros(())
-                if inputs.numbers is not None:
-                    loss = loss + F.mse_loss(numbers, inputs.numbers)
-                if inputs.picks is not None:
-                    loss = loss - logits.log_softmax(1).gather(1, inputs.picks).mean()
+                inputs = prepared[start : start + size]
+                dense = inputs if isinstance(inputs, np.ndarray) else inputs.toarray()
+                kept = rng.random(dense.shape, np.float32) >= corruption
+                features, backward = policy.encoder.features(dense * kept / (1 - corruption))
+                loss_of = partial(_reconstruction_loss, decoder, dense, policy.n_numbers)
+                loss, gradient = by_autograd(loss_of, features)
+                backward(gradient)
                 yield loss
 
     def _shuffled(
@@ -112,7 +121,7 @@ class Batches:
             for start in range(0, len(epoch), run):
                 yield epoch[start : start + run], size
 
-    def _inputs(self, rows: np.ndarray, masks: np.ndarray | None = None) -> Inputs:
+    def _inputs(self, rows: np.ndarray, masks: np.ndarray | None = None) -> Any:
         """The policy's inputs at `rows`. Before an episode's start, its first frame repeats."""
         window = rows[:, None]
         if len(self._lags) > 1:
@@ -148,62 +157,47 @@ class Batches:
             times = np.arange(start, min(start + self._sequence_length, lengths[0]))[:, None]
             rows = (firsts[:alive] + np.minimum(times, lengths[:alive] - 1)).ravel()
             shown = None if masks is None else np.tile(masks[:alive], (len(times), 1))
-            encoded = policy.encode(self._inputs(rows, shown)).view(len(times), alive, -1)
+            frames, backward = policy.encoder.features(self._inputs(rows, shown))
+            encoded = torch.from_numpy(frames).requires_grad_()
             memory = memory and tuple(part[:, :alive].detach() for part in memory)
-            features, memory = policy.lstm(encoded, memory)
+            features, memory = policy.lstm(encoded.view(len(times), alive, -1), memory)
             counted = np.flatnonzero((times < lengths[:alive]).ravel() & chosen[rows])
             if len(counted):
                 kept = features.flatten(0, 1).index_select(0, torch.from_numpy(counted))
-                yield kept, policy.targets(self._data.actions[rows[counted]])
+                yield Batch(
+                    kept.detach().numpy(),
+                    partial(_back_through_lstm, kept, encoded, backward),
+                    policy.targets(self._data.actions[rows[counted]]),
+                )
 
 
 @torch.no_grad()
 def mean_loss(policy: ClonedPolicy, batches: Iterable[Batch]) -> float | None:
     """The head's loss for each row, or None if there are no rows."""
     rng = np.random.default_rng(0)
-    losses = [(policy.head.loss(*batch, rng).item(), len(batch[1])) for batch in batches]
-    rows = sum(size for _, size in losses)
-    return sum(loss * size for loss, size in losses) / rows if rows else None
+    total, rows = 0.0, 0
+    for features, _, targets in batches:
+        loss = policy.head.loss(torch.from_numpy(features), torch.from_numpy(targets), rng)
+        total, rows = total + loss.item() * len(targets), rows + len(targets)
+    return total / rows if rows else None
 
 
-@torch.enable_grad()
-def minimize(
-    parameters: Iterable[Tensor], losses: Iterator[Tensor], updates: int, learning_rate: float
-) -> float:
-    """Adam on `updates` losses, with a step size that falls linearly. Returns the late mean loss.
+def _reconstruction_loss(
+    decoder: nn.Module, inputs: np.ndarray, n_numbers: int, features: Tensor
+) -> Tensor:
+    """Squared error for the numbers, and cross-entropy for the one-hot choices after them."""
+    decoded, wanted = decoder(features), torch.from_numpy(inputs)
+    errors = (decoded[:, :n_numbers] - wanted[:, :n_numbers]).square()
+    chosen = wanted[:, n_numbers:]
+    surprises = -decoded[:, n_numbers:].log_softmax(1) * chosen
+    return (errors.sum() + surprises.sum()) / (errors.numel() + chosen.sum())
 
-    On a small network the optimizer's time goes to Python, for each tensor. So the parameters are
-    made views of one vector, which takes one fused step.
-    """
-    parameters = list(parameters)
-    flat = nn.utils.parameters_to_vector(parameters).detach()
-    nn.utils.vector_to_parameters(flat, parameters)
-    gradient, mean, square = (torch.zeros_like(flat) for _ in range(3))
-    steps, late = torch.zeros(()), []
-    for update, loss in enumerate(islice(losses, updates)):
-        parts = torch.autograd.grad(loss, parameters, materialize_grads=True)
-        torch.cat([part.reshape(-1) for part in parts], out=gradient)
-        norm = gradient.dot(gradient).item() ** 0.5
-        if not np.isfinite(norm):
-            raise FloatingPointError(
-                f"Training diverged at update {update:,}. Lower learning_rate={learning_rate:g}."
-            )
-        if norm > MAX_GRADIENT_NORM:
-            gradient *= MAX_GRADIENT_NORM / norm
-        adam(
-            *([flat], [gradient], [mean], [square], [], [steps]),
-            lr=learning_rate * (1 - update / updates),
-            beta1=0.9,
-            beta2=0.999,
-            eps=1e-8,
-            weight_decay=0.0,
-            amsgrad=False,
-            maximize=False,
-            fused=True,
-        )
-        if update >= 0.9 * (updates - 1):
-            late.append(loss.item())
-    return float(np.mean(late))
+
+def _back_through_lstm(
+    kept: Tensor, encoded: Any, backward: Backward, gradient: np.ndarray
+) -> None:
+    kept.backward(torch.from_numpy(gradient))
+    backward(encoded.grad.numpy())
 
 
 def _spans(episodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,8 @@ from gym_features.jit import Record, compiled
 
 BRAKE = 1
 NEAREST, FARTHEST = 14.0, 18.0
+# With progress and crashes alone, standing still is a safe habit that value-based agents keep.
+NEEDLESS_BRAKING, FAILING_TO_YIELD = 0.05, 0.1
 # The detector saturates this many deviations beyond its true values, 0 and 1.
 DETECTOR_DEVIATIONS = 4.0
 # A pedestrian is present while `crossed` is below `crossing_steps`.
@@ -33,7 +35,9 @@ class Street(NamedTuple):
 
     def advance(self, state: Record, action: int, rng: Any) -> tuple[float, bool]:
         metres = drive(state, 0.0, 0.0 if action == BRAKE else TOP_SPEED)
+        penalty = NEEDLESS_BRAKING * state.braking
         if self.has_pedestrian(state):
+            penalty = FAILING_TO_YIELD * (not state.braking)
             state.gap -= metres
             state.collision = state.gap <= 0
             state.crossed += not state.collision
@@ -42,7 +46,8 @@ class Street(NamedTuple):
             state.gap = NEAREST + (FARTHEST - NEAREST) * rng.random()
             state.crossed = 0
             state.crossing_steps = self.shortest_crossing + int(lengths * rng.random())
-        return outcome(state, metres)
+        reward, crashed = outcome(state, metres)
+        return reward - penalty, crashed
 
     def has_pedestrian(self, state: Record) -> bool:
         return state.crossed < state.crossing_steps
@@ -104,7 +109,8 @@ class CausalDrivingEnv(DrivingEnv):
 
     Actions: 0 drives on, 1 brakes.
     Observation: the detector (1 while a pedestrian is present, plus noise), and the light (0 or 1).
-    Reward: 0.1 for each metre, and -20 for a collision.
+    Reward: 0.1 for each metre and -20 for a collision; -0.05 for a step of braking on a clear
+        road, and -0.1 for one of driving on towards a pedestrian.
     Start: a clear road, at 10 m/s.
     End: a collision; the time limit is 300 steps.
 
@@ -142,7 +148,8 @@ class OccludedCrossingEnv(DrivingEnv):
 
     Actions: 0 drives on, 1 brakes.
     Observation: the detector (1 while a pedestrian is visible, plus noise).
-    Reward: 0.1 for each metre, and -20 for a collision.
+    Reward: 0.1 for each metre and -20 for a collision; -0.05 for a step of braking on a clear
+        road, and -0.1 for one of driving on towards a pedestrian.
     Start: a clear road, at 10 m/s.
     End: a collision; the time limit is 300 steps.
 

@@ -69,7 +69,7 @@ class Road:
         for back, front, half, color in parts:
             corners = [(back, -half), (front, -half), (front, half), (back, half)]
             self._canvas.polygon(self._on_car(corners), color)
-        self._canvas.text((AHEAD - 2.2, -4.2), f"{state.speed:.1f} m/s", "#14301a")
+        self._canvas.text((2 - BEHIND, -4.2), f"{state.speed:.1f} m/s", "#14301a")
         return self._canvas.array()
 
     def _place(self, ahead: float, aside: float) -> Point:

@@ -90,7 +90,8 @@ def _causal_confusion(seed: int) -> dict[str, Measures]:
     results["DAgger, with the light"] = lit.test(agent) | {"new labels": agent.expert_queries}
     agent = lit.clone(shown[lit], input_masks=True)
     for name, queries in (("return", None), ("queries", MASK_QUERIES)):
-        found = agent.search_mask(lit.env(100 if queries is None else 10), queries=queries)
+        env = lit.env(TEST_EPISODES if queries is None else 10)
+        found = agent.search_mask(env, episodes=TEST_EPISODES, queries=queries)
         results[f"mask search by {name}"] = lit.test(agent) | {
             "new labels": found.queries,
             "dropped just the light, % of runs": 100 * (found.dropped == [1]),

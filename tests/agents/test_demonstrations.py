@@ -1,0 +1,210 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from imitation_cases import Counter, count_in_threes, counters, driving
+
+import gym_features as gf
+from gym_features.agents import (
+    Demonstrations,
+    QLearning,
+    Sarsa,
+    StateExpert,
+    record_demonstrations,
+    rollouts,
+)
+from gym_features.agents.rows import RowFormat
+
+MODES = ["NextStep", "SameStep", "Disabled"]
+
+
+def check_counts(shown):
+    """Every episode counts up from 0, with the right labels, and ends where it led."""
+    lengths, counts = shown.observations.T
+    episodes = np.cumsum(shown.episode_starts) - 1
+    assert np.array_equal(counts, np.concatenate([np.arange(n) for n in np.bincount(episodes)]))
+    assert np.array_equal(shown.actions, counts % 3)
+    assert np.array_equal(shown.rewards, shown.actions)
+    assert np.array_equal(shown.last_observations[:, 1], np.bincount(episodes))
+    assert np.array_equal(shown.last_observations[episodes, 0], lengths)
+    assert np.array_equal(shown.terminated, np.equal(*shown.last_observations.T))
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.lists(st.integers(1, 6), min_size=1, max_size=4), st.sampled_from(MODES), st.integers(1, 30)
+)
+def test_every_autoreset_mode_records_exactly_what_is_asked(lengths, mode, amount):
+    env = counters(lengths, autoreset_mode=mode)
+    by_steps = record_demonstrations(env, steps=amount)
+    check_counts(by_steps)
+    assert len(by_steps) == amount
+    by_episodes = record_demonstrations(env, episodes=amount)
+    check_counts(by_episodes)
+    # Dealt in turn: a member with short episodes gets no more of them than the others.
+    assert by_episodes.last_observations[:, 0].tolist() == np.resize(lengths, amount).tolist()
+
+
+class Predicts:
+    def predict(self, observations):
+        return observations[:, 1].astype(int) % 3
+
+
+class Remembers:
+    def predict(self, observations, state=None, episode_start=None, deterministic=False):
+        assert deterministic
+        counts = np.where(episode_start, 0, 0 if state is None else state + 1)
+        return counts % 3, counts
+
+
+@pytest.mark.parametrize("mode", [None, *MODES])
+@pytest.mark.parametrize(
+    "expert",
+    [
+        None,
+        count_in_threes,
+        Predicts(),
+        Remembers(),
+        Remembers().predict,
+        StateExpert(lambda env: int(env.seen[1]) % 3),
+        Counter().expert_action,
+    ],
+)
+def test_each_kind_of_expert(expert, mode):
+    env = Counter() if mode is None else counters([4, 5], autoreset_mode=mode)
+    check_counts(record_demonstrations(env, expert, steps=23))
+
+
+def test_members_in_other_processes_are_asked_by_name():
+    env = gym.vector.AsyncVectorEnv([Counter, Counter], context="fork")
+    try:
+        check_counts(record_demonstrations(env, episodes=3))
+        with pytest.raises(TypeError, match="other processes"):
+            record_demonstrations(env, StateExpert(lambda env: 0), steps=1)
+    finally:
+        env.close()
+
+
+def test_a_function_reads_each_member_of_a_batched_task():
+    brakes = StateExpert(lambda env: int(env.state.crossed < env.state.crossing_steps))
+    ours, scripted = (
+        record_demonstrations(driving("CausalDriving", 3), expert, episodes=3, seed=0)
+        for expert in (brakes, None)
+    )
+    assert ours.actions.any()
+    assert np.array_equal(ours.actions, scripted.actions)
+
+
+def test_an_agent_is_given_its_own_coding():
+    raw = gym.make("MountainCar-v0")
+    agent = Sarsa(gf.TileCoding(gym.make("MountainCar-v0")), seed=0)
+    agent.weights[...] = np.random.default_rng(0).normal(size=agent.weights.shape)
+    shown = record_demonstrations(raw, agent, steps=100, seed=0)
+    assert len(set(shown.actions)) > 1
+    assert np.array_equal(
+        shown.actions, agent.q_values(agent.coder.encode(shown.observations)).argmax(1)
+    )
+    coded = record_demonstrations(agent.wrap(raw), agent, steps=100, seed=0)
+    assert np.array_equal(coded.actions, shown.actions)
+    with pytest.raises(ValueError, match="coded differently"):
+        record_demonstrations(gf.TileCoding(raw, tilings=2), agent, steps=1)
+
+
+def test_an_agent_is_given_the_action_masks():
+    env = gym.make("Taxi-v4")
+    shown = record_demonstrations(env, QLearning(env), steps=100, seed=0)
+    steps = zip(shown.observations, shown.actions, strict=True)
+    assert all(env.unwrapped.action_mask(state)[action] for state, action in steps)
+
+
+@pytest.mark.parametrize("members", [None, 2])
+def test_side_cameras_add_two_relabelled_episodes_for_each(members):
+    env = driving("LaneKeeping", members)
+    plain = record_demonstrations(env, episodes=2, seed=0)
+    shown = record_demonstrations(env, episodes=2, seed=0, side_cameras=True)
+    assert np.flatnonzero(shown.episode_starts).tolist() == list(range(0, 1800, 300))
+    for view, shift in enumerate([0, 0.5, -0.5]):
+        rows = slice(600 * view, 600 * (view + 1))
+        assert shown.observations[rows] == pytest.approx(
+            plain.observations + np.array([shift, 0, 0]), abs=1e-6
+        )
+        assert shown.actions[rows] == pytest.approx(plain.actions - 0.4 * shift, abs=1e-6)
+
+
+def test_sets_are_joined_with_their_episodes():
+    both = record_demonstrations(Counter(4), episodes=2) + record_demonstrations(
+        Counter(6), steps=6
+    )
+    check_counts(both)
+    assert both.episode_returns.tolist() == [3, 3, 6]
+
+
+@pytest.mark.parametrize(
+    ("env", "expert", "options", "error", "message"),
+    [
+        (gym.make("CartPole-v1"), None, {}, ValueError, "no expert"),
+        (Counter(), "expert.npz", {}, TypeError, "expert must be"),
+        ("CartPole-v1", count_in_threes, {}, TypeError, "gym.make"),
+        (
+            Counter(),
+            lambda seen: int(seen[1]),
+            {},
+            ValueError,
+            "Row 3 of the actions from the expert",
+        ),
+        (Counter(), lambda seen: None, {}, ValueError, "Row 0 of the actions from the expert"),
+        (Counter(), lambda seen: (0, None, 1), {}, ValueError, "from the expert has shape"),
+        (Counter(), QLearning(gym.make("FrozenLake-v1")), {}, ValueError, "acts in Discrete.4."),
+        (Counter(), None, {"episodes": 1}, ValueError, "either episodes= or steps="),
+        (Counter(), None, {"side_cameras": True}, ValueError, "needs LaneKeeping"),
+    ],
+)
+def test_mistakes_are_named(env, expert, options, error, message):
+    with pytest.raises(error, match=message):
+        record_demonstrations(env, expert, steps=9, **options)
+
+
+def test_an_endless_episode_is_given_up(monkeypatch):
+    monkeypatch.setattr(rollouts, "LONGEST_EPISODE", 50)
+    with pytest.raises(ValueError, match="max_episode_steps"):
+        record_demonstrations(Counter(1000), episodes=1)
+    assert len(record_demonstrations(Counter(1000), steps=100)) == 100
+
+
+def test_trajectories_need_whole_episodes():
+    with pytest.raises(ValueError, match="last_observations"):
+        Demonstrations([[1.0]], [0]).to_imitation()
+
+
+LEAVES = st.sampled_from(
+    [
+        spaces.Box(-1, 1, ()),
+        spaces.Box(-np.inf, np.inf, (2, 3), np.float64),
+        spaces.Box(0, 255, (4,), np.uint8),
+        spaces.Discrete(5, start=-2),
+        spaces.MultiDiscrete([[2, 3], [4, 5]]),
+        spaces.MultiBinary(3),
+    ]
+)
+
+
+def nested(members):
+    named = st.dictionaries(st.sampled_from("abc"), members, min_size=1).map(spaces.Dict)
+    return named | st.lists(members, min_size=1, max_size=3).map(spaces.Tuple)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.recursive(LEAVES, nested, max_leaves=4))
+def test_members_of_any_space_survive_being_rows(space):
+    space.seed(0)
+    member, form = space.sample(), RowFormat(space, "action")
+    rows = form.rows(form.as_batch(member))
+    assert not form.is_batch(member)
+    assert form.is_batch(form.batch(rows))
+    assert np.array_equal(form.rows(form.batch(rows)), rows)
+    assert form.member(rows[0]) in space
+    assert np.array_equal(
+        spaces.flatten(space, form.member(rows[0])), spaces.flatten(space, member)
+    )

@@ -1,0 +1,381 @@
+import copy
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from imitation_cases import Counter, Spaces, count_in_threes, counters, driving
+from stable_baselines3 import PPO
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+
+import gym_features as gf
+from gym_features import storage
+from gym_features.agents import BehaviorCloning, DAgger, record_demonstrations
+
+PLANE = Spaces(spaces.Box(-1, 1, (2,)), spaces.Discrete(2))
+ROWS = np.array([[-1, 0], [-0.5, 1], [0.1, -1], [0.5, 0.5], [1, 0]])
+ACTIONS = np.array([0, 0, 1, 1, 1])
+
+
+def greedy(agent, observations):
+    return agent.predict(observations, deterministic=True)[0]
+
+
+def same_weights(first, second):
+    ours, theirs = first.policy.arrays(), second.policy.arrays()
+    return all(np.array_equal(ours[name], theirs[name]) for name in ours)
+
+
+def push_with_the_velocity(observation):
+    return 2 * int(observation[1] > 0)
+
+
+def test_five_rows_are_enough():
+    agent = BehaviorCloning(PLANE, seed=0)
+    assert agent.fit(ROWS.tolist(), ACTIONS.tolist()) is agent
+    assert np.array_equal(greedy(agent, ROWS), ACTIONS)
+    assert greedy(agent, ROWS[0]) in PLANE.action_space
+    assert (agent.n_labels, agent.validation_loss) == (5, None)
+    assert agent.training_loss < 0.01
+
+
+def test_held_out_rows_are_not_trained_on():
+    rng = np.random.default_rng(0)
+    agent = BehaviorCloning(
+        Spaces(spaces.Box(0, 1, (30,)), PLANE.action_space), updates=300, seed=0
+    )
+    agent.fit(rng.random((200, 30)), rng.integers(2, size=200))
+    assert agent.training_loss < 0.05
+    assert agent.validation_loss > np.log(2)
+
+
+def test_badly_scaled_and_constant_inputs_do_no_harm():
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.normal(0, 1e-8, 1000), rng.normal(1e6, 1e4, 1000), np.full(1000, 7.1)]
+    env = Spaces(spaces.Box(-np.inf, np.inf, (3,)), PLANE.action_space)
+    agent = BehaviorCloning(env, updates=200, seed=0).fit(rows, rows[:, 0] > 0)
+    assert np.mean(greedy(agent, rows) == (rows[:, 0] > 0)) > 0.98
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.MultiDiscrete([3, 2], start=[1, -1]),
+        spaces.MultiBinary(3),
+        spaces.Box(0, 4, (2, 2), np.int64),
+        spaces.Box(np.float32(0.7), np.float32(0.9), ()),
+    ],
+)
+def test_actions_come_back_in_their_space(space):
+    space.seed(0)
+    actions = [space.sample() for _ in ROWS]
+    agent = BehaviorCloning(Spaces(PLANE.observation_space, space), updates=300, seed=0)
+    assert greedy(agent.fit(ROWS, actions), ROWS) == pytest.approx(np.array(actions), abs=0.01)
+    assert all(agent.predict(row)[0] in space for row in 30 * ROWS)
+
+
+def test_tuple_and_dict_observations():
+    def sticks_at_17(hand):
+        return int(hand[0] < 17)
+
+    env = gym.make("Blackjack-v1")
+    agent = DAgger(env, sticks_at_17, steps_per_round=500, updates=100, seed=0).learn(1000)
+    assert [greedy(agent, (total, 5, 0)) for total in (12, 16, 17, 20)] == [1, 1, 0, 0]
+
+    space = spaces.Dict(side=spaces.Discrete(2), place=PLANE.observation_space)
+    shown = {"place": np.tile(ROWS, (2, 1)), "side": np.repeat([0, 1], 5)}
+    agent = BehaviorCloning(Spaces(space, PLANE.action_space), validation_fraction=0, seed=0)
+    actions = np.r_[ACTIONS, 1 - ACTIONS]
+    assert np.array_equal(greedy(agent.fit(shown, actions), shown), actions)
+    with pytest.raises(ValueError, match="lack member .'side'"):
+        agent.predict({"place": ROWS[0]})
+
+
+@pytest.mark.parametrize("coding", [gf.TileCoding, gf.CoarseCoding, gf.RadialBasis])
+def test_coded_observations_and_their_coder_after_loading(coding, tmp_path):
+    raw = gym.make("MountainCar-v0")
+    expert = gf.agents.StateExpert(lambda car: push_with_the_velocity(car.state))
+    agent = DAgger(coding(raw), expert, steps_per_round=500, updates=150, seed=0).learn(1500)
+    agent.save(tmp_path / "agent.npz")
+    loaded = gf.load(tmp_path / "agent.npz")
+    assert gf.evaluate(loaded, raw, episodes=5).terminated.all()
+    assert DAgger.load(tmp_path / "agent.npz", loaded.wrap(raw)).coder == agent.coder
+    with pytest.raises(ValueError, match="coded differently"):
+        DAgger.load(tmp_path / "agent.npz", raw)
+    with pytest.raises(ValueError, match=r"agent\.coder\.encode"):
+        loaded.fit(ROWS, ACTIONS)
+
+
+def test_an_sb3_model_is_an_expert_and_sb3_evaluates_the_clone():
+    env = gym.make("Pendulum-v1")
+    expert = PPO("MlpPolicy", env, seed=0)
+    with torch.no_grad():
+        expert.policy.action_net.weight *= 100
+    agent = BehaviorCloning(env, expert, updates=300, seed=0).learn(1000)
+    shown = record_demonstrations(env, expert, steps=200, seed=1)
+    assert (
+        np.abs(greedy(agent, shown.observations) - shown.actions).mean() < 0.2 * shown.actions.std()
+    )
+    remembering = BehaviorCloning(Counter(), history=2, lstm=8, updates=200, seed=0).learn(100)
+    assert evaluate_policy(remembering, Monitor(Counter()), 3) == (4, 0)
+
+
+def test_a_minari_data_set(tmp_path, monkeypatch, recwarn):
+    import minari
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    episodes = [
+        EpisodeBuffer(
+            observations=np.array([[length, step] for step in range(length + 1)], np.float32),
+            actions=np.arange(length) % 3,
+            rewards=[1.0] * length,
+            terminations=[False] * (length - 1) + [length == 4],
+            truncations=[False] * (length - 1) + [length != 4],
+        )
+        for length in (4, 6)
+    ]
+    given = {"observation_space": Counter.observation_space, "action_space": Counter.action_space}
+    minari.create_dataset_from_buffers("counter-v0", episodes, **given)
+    dataset = minari.load_dataset("counter-v0")
+    shown = gf.agents.Demonstrations.from_minari(dataset)
+    assert np.flatnonzero(shown.episode_starts).tolist() == [0, 4]
+    assert (shown.episode_returns.tolist(), shown.terminated.tolist()) == ([4, 6], [True, False])
+    assert shown.last_observations.tolist() == [[4, 4], [6, 6]]
+    agent = BehaviorCloning(Counter(), validation_fraction=0, seed=0).fit(dataset)
+    assert np.array_equal(greedy(agent, shown.observations), shown.observations[:, 1] % 3)
+    assert agent.fit(list(dataset)[:1]).n_labels == 4
+
+
+def test_an_autoencoder_makes_few_labels_go_further():
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(5000, 2))
+    rows = causes @ rng.normal(size=(2, 200)) + rng.normal(0, 3, (5000, 200))
+    env = Spaces(spaces.Box(-np.inf, np.inf, (200,)), spaces.Box(-5, 5, (2,)))
+    errors = []
+    for pretrains in (False, True):
+        agent = BehaviorCloning(env, updates=300, validation_fraction=0, seed=0)
+        if pretrains:
+            agent.pretrain(rows[:4000], updates=200)
+        agent.fit(rows[:20], causes[:20])
+        errors.append(np.mean((greedy(agent, rows[4000:]) - causes[4000:]) ** 2))
+    assert errors[1] < 0.7 * errors[0]
+
+
+def test_an_autoencoder_learns_choices_too():
+    agent = BehaviorCloning(Spaces(spaces.Discrete(10), PLANE.action_space), seed=0)
+    assert agent.pretrain(np.arange(10), updates=200, corruption=0).reconstruction_loss < 0.05
+
+
+@pytest.mark.parametrize("lengths", [None, [7], [3, 8, 5, 4]])
+def test_three_rounds_of_50_steps_are_150_labels(lengths):
+    asked, sizes = [], []
+
+    def expert(observation):
+        asked.append(observation)
+        return count_in_threes(observation)
+
+    for _ in range(2):
+        asked.clear()
+        env = Counter() if lengths is None else counters(lengths)
+        agent = DAgger(env, expert, steps_per_round=50, updates=2, history=2, seed=0)
+        agent.learn(150, callback=lambda agent: sizes.append(agent.n_labels))
+        assert (agent.n_labels, agent.expert_queries, len(asked), agent.rounds) == (
+            150,
+            150,
+            150,
+            3,
+        )
+    assert sizes == pytest.approx([50, 100, 150] * 2, abs=len(lengths or [1]) - 1)
+    # Episodes that ran across rounds are still stored whole and in order.
+    counts = agent._data.observations[:, 1]
+    assert np.array_equal(np.diff(counts) == 1, np.diff(agent._data.episodes) == 0)
+    assert np.array_equal(agent._data.actions[:, 0], counts % 3)
+    assert set(agent.episode_lengths) == set(lengths or [5])
+
+
+@pytest.mark.parametrize(
+    ("mixing", "shares"), [(0, [1, 0, 0]), (0.5, [1, 0.5, 0.25]), ([0.2, 0.9], [0.2, 0.9, 0.9])]
+)
+def test_the_expert_drives_as_the_schedule_says(mixing, shares):
+    env = Counter()
+    agent = DAgger(env, lambda _: 2, steps_per_round=500, mixing=mixing, updates=1, seed=0)
+    agent.policy.head.logits.values[1][:] = [100, 0, 0]  # the learner always takes action 0
+    agent.learn(1500)
+    assert np.mean(np.reshape(env.taken, (3, 500)) == 2, axis=1) == pytest.approx(shares, abs=0.06)
+    assert (agent._data.actions == 2).all()
+    assert np.array_equal(agent.episode_returns, np.reshape(env.taken, (-1, 5)).sum(1))
+
+
+def test_a_second_fit_replaces_a_clones_rows_and_joins_daggers():
+    for kind, rows in ((BehaviorCloning, 5), (DAgger, 10)):
+        agent = kind(Counter(), updates=1)
+        assert agent.fit(ROWS, ACTIONS).fit(ROWS, ACTIONS).n_labels == rows
+    assert agent.expert_share == 0
+
+
+def test_an_interrupted_round_keeps_its_labels():
+    def expert(observation):
+        if len(env.taken) == 70:
+            raise KeyboardInterrupt
+        return 0
+
+    env = Counter()
+    agent = DAgger(env, expert, steps_per_round=50, updates=1)
+    with pytest.raises(KeyboardInterrupt):
+        agent.learn(150)
+    assert (agent.n_labels, agent.expert_queries, agent.rounds) == (70, 70, 1)
+
+
+def test_a_callback_stops_the_run():
+    agent = DAgger(Counter(), steps_per_round=10, updates=1)
+    assert agent.learn(100, callback=lambda agent: agent.rounds < 2).n_labels == 20
+
+
+def test_runs_repeat_whatever_else_goes_on():
+    def meddle(agent):
+        agent.predict([0, 0, 0])
+        gf.evaluate(agent, episodes=1)
+        torch.rand(1)
+
+    def run(seed, **options):
+        agent = DAgger(driving("LaneKeeping"), head="latent", mixing=0.5, updates=5, seed=seed)
+        return agent.learn(200, **options)
+
+    before = torch.get_rng_state()
+    first = run(0)
+    assert torch.equal(before, torch.get_rng_state())
+    assert same_weights(first, run(0, callback=meddle, progress_bar=True))
+    assert not same_weights(first, run(1))
+
+
+@pytest.mark.parametrize("head", ["categorical", "gaussian", "mixture", "autoregressive", "latent"])
+def test_a_saved_or_copied_agent_goes_on_as_the_original(head, tmp_path):
+    settings = {"head": head, "history": 2, "lstm": 4, "input_masks": True, "mixing": [1, 0.3]}
+    agent = DAgger(driving("ObstacleDriving"), steps_per_round=30, updates=5, seed=0, **settings)
+    agent.learn(60).search_mask(queries=2, candidates=4)
+    agent.save(tmp_path / "agent.npz")
+    with np.load(tmp_path / "agent.npz", allow_pickle=False) as archive:
+        assert all(archive[name].dtype != object for name in archive)
+    loaded = DAgger.load(tmp_path / "agent.npz", driving("ObstacleDriving"))
+    twins = [loaded, copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))]
+    rows = np.random.default_rng(0).normal(size=(4, 4))
+    action = agent.predict(rows)[0]
+    agent.learn(30)
+    for twin in twins:
+        assert np.array_equal(twin.predict(rows)[0], action)
+        assert same_weights(twin.learn(30), agent)
+        assert (twin.expert_queries, twin.validation_loss) == (
+            agent.expert_queries,
+            agent.validation_loss,
+        )
+
+
+def test_files_that_do_not_fit_are_refused(tmp_path):
+    path = tmp_path / "agent.npz"
+    DAgger(Counter(), updates=1).learn(10).save(path)
+    header, arrays = storage.read_agent(path)
+    with pytest.raises(ValueError, match=r"gf\.load"):
+        BehaviorCloning.load(path)
+    with pytest.raises(ValueError, match="Give one like"):
+        DAgger.load(path, gym.make("Acrobot-v1"))
+    with pytest.raises(ValueError, match="no environment"):
+        DAgger.load(path).learn(10)
+    for name, damaged in {
+        "encoder.0.weight": arrays["encoder.0.weight"] * np.nan,
+        "head.logits.bias": np.zeros(1),
+        "labelled.actions": arrays["labelled.actions"] + 3,
+        "labelled.episodes": np.arange(3),
+    }.items():
+        storage.write_agent(path, header, arrays | {name: damaged})
+        with pytest.raises(ValueError, match="is damaged"):
+            DAgger.load(path)
+
+
+def with_value(array, row, value):
+    changed = np.array(array, float)
+    changed[row] = value
+    return changed
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ((ROWS, ACTIONS[:4]), "5 observations but 4 actions"),
+        ((ROWS[:, :1], ACTIONS), r"has shape \(1,\), but .* needs shape \(2,\)"),
+        ((ROWS, np.eye(2)[ACTIONS]), r"actions has shape \(2,\)"),
+        ((with_value(ROWS, 3, np.nan), ACTIONS), "Row 3 of the observations holds nan"),
+        ((with_value(ROWS, 1, np.inf), ACTIONS), "Row 1 of the observations holds inf"),
+        (([[0, 0], [0, 0], [0]], [0, 0, 0]), "Row 2 of the observations is not numbers"),
+        ((ROWS, with_value(ACTIONS, 4, 2)), "Row 4 of the actions holds 2.* from 0 to 1"),
+        ((ROWS, with_value(ACTIONS, 2, 0.5)), "Row 2 of the actions holds 0.5.* whole number"),
+        ((ROWS, ["go"] * 5), "Row 0 of the actions is not numbers"),
+        ((ROWS[:0], ACTIONS[:0]), "empty"),
+        ((ROWS, ACTIONS, [0, 3]), "2 episode_starts but 5 actions"),
+        ((ROWS, ACTIONS, [0, 1, 2, 3, 4]), "not positions"),
+        ((ROWS,), "Give observations and actions"),
+    ],
+)
+def test_bad_demonstrations_are_named_and_change_nothing(data, message):
+    agent = BehaviorCloning(PLANE, updates=1).fit(ROWS, ACTIONS)
+    before = copy.deepcopy(agent)
+    with pytest.raises((ValueError, TypeError), match=message):
+        agent.fit(*data)
+    assert agent.n_labels == 5
+    assert same_weights(agent, before)
+
+
+def test_a_box_action_may_be_on_its_bound_but_not_beyond():
+    agent = BehaviorCloning(Spaces(PLANE.observation_space, spaces.Box(0, 0.7, (1,))), updates=1)
+    agent.fit(ROWS, 0.7 * ACTIONS)
+    with pytest.raises(ValueError, match=r"Row 2 of the actions holds 0\.71.* from 0 to 0\.7"):
+        agent.fit(ROWS, 0.71 * ACTIONS)
+
+
+UNBOUNDED = Spaces(PLANE.observation_space, spaces.Box(-np.inf, np.inf, (1,)))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: DAgger(PLANE), "There is no expert"),
+        (lambda: BehaviorCloning(gym.make("CartPole-v1")).learn(10), "There is no expert"),
+        (lambda: BehaviorCloning(PLANE, head="mixtures"), "Did you mean 'mixture'"),
+        (lambda: BehaviorCloning(PLANE, head="gaussian"), "needs a Box"),
+        (lambda: BehaviorCloning(UNBOUNDED, head="autoregressive"), "unbounded"),
+        (lambda: BehaviorCloning(PLANE, history=0), "history must be"),
+        (lambda: BehaviorCloning(PLANE, net_arch=64), "net_arch must list"),
+        (lambda: BehaviorCloning(PLANE, net_arch=[10**5] * 2), "over the limit"),
+        (lambda: BehaviorCloning(PLANE, lstm=True).fit(ROWS, ACTIONS), "episode_starts="),
+        (lambda: BehaviorCloning(PLANE).predict([0, np.nan]), "holds nan in column 1"),
+        (lambda: BehaviorCloning(PLANE).predict([0, 0], action_masks=[0, 0]), "no legal action"),
+        (lambda: BehaviorCloning(PLANE).search_mask(), "input_masks=True"),
+        (lambda: DAgger(Counter(), mixing=2), "mixing must be"),
+        (lambda: DAgger(Counter(), steps_per_round=0), "steps_per_round must be"),
+    ],
+)
+def test_mistakes_are_named(mistake, message):
+    with pytest.raises(ValueError, match=message):
+        mistake()
+
+
+def test_divergence_is_reported():
+    with pytest.raises(FloatingPointError, match="Lower learning_rate"):
+        BehaviorCloning(UNBOUNDED, learning_rate=1e15, seed=0).fit(ROWS, ACTIONS)
+
+
+@pytest.mark.slow
+def test_the_search_drops_an_appended_previous_action():
+    def make():
+        return gf.PreviousAction(driving("CausalDriving", light="random"))
+
+    env = gym.vector.SyncVectorEnv([make] * 10)
+    agent = BehaviorCloning(env, input_masks=True, updates=1000, seed=0).learn(15_000)
+    confused = agent.validation_loss
+    found = agent.search_mask(queries=100)
+    assert found.mask[[0, 2, 3]].tolist() == [True, False, False]
+    assert 50 < found.queries == agent.expert_queries - 15_000 <= 100
+    assert agent.validation_loss > 2 * confused
