@@ -99,21 +99,26 @@ class Rollout(Scene):
         `exact=False` every member is labelled at the last step too, so that a later run can go on.
         """
         goal, patience = self.count + steps, self.count + LONGEST_EPISODE
+        changed = True
         while self.count < goal:
-            members = ((self._episodes < episodes) & ~self._resetting).nonzero()[0]
+            if changed:
+                members = ((self._episodes < episodes) & ~self._resetting).nonzero()[0]
             if not len(members) and self._episodes.min() >= episodes:
                 break
             if exact and self.count + len(members) > goal:
                 members, left_out = np.split(members, [int(goal - self.count)])
                 self._note_last(left_out, self.rows)
-            rows, numbers = self.rows[members], self._episodes[members]
+            chosen: Any = slice(None) if len(members) == self.size else members
+            rows, numbers = self.rows[chosen], self._episodes[members]
             labels, actions = driver(self, members)
             rewards, terminated, ended, reached = self._step(actions)
-            self._log.add(rows, labels, numbers, rewards[members], terminated[members])
+            self._log.add(rows, labels, numbers, rewards[chosen], terminated[chosen])
             self.count += len(members)
             if self.count >= goal:
                 self._note_last(members, reached)
-            if np.count_nonzero(ended):
+            any_ended = np.count_nonzero(ended) > 0
+            changed = any_ended or chosen is members
+            if any_ended:
                 self._note_last(members[ended[members]], reached)
                 self._finished.extend(numbers[ended[members]].tolist())
                 self._episodes[ended] += self.size
@@ -178,7 +183,7 @@ class Rollout(Scene):
             reached = reached.copy()
             for member in ended.nonzero()[0]:
                 reached[member] = self.observations.rows(self.observations.as_batch(finals[member]))
-        return rewards, terminated, ended, reached
+        return np.array(rewards, float), np.array(terminated, bool), ended, reached
 
     def _observe(self, observation: Any, info: dict[str, Any]) -> None:
         batch = observation if self.is_vector else self.observations.as_batch(observation)

@@ -90,7 +90,7 @@ def test_tuple_and_dict_observations():
     agent = BehaviorCloning(Spaces(space, PLANE.action_space), validation_fraction=0, seed=0)
     actions = np.r_[ACTIONS, 1 - ACTIONS]
     assert np.array_equal(greedy(agent.fit(shown, actions), shown), actions)
-    with pytest.raises(ValueError, match="lack member .'side'"):
+    with pytest.raises(ValueError, match=r"lack member \['side'"):
         agent.predict({"place": ROWS[0]})
 
 
@@ -360,6 +360,16 @@ UNBOUNDED = Spaces(PLANE.observation_space, spaces.Box(-np.inf, np.inf, (1,)))
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_thread_settings_are_put_back():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        BehaviorCloning(PLANE, updates=1).fit(ROWS, ACTIONS).predict(np.zeros((999, 2)))
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_divergence_is_reported():

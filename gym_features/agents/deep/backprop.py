@@ -5,12 +5,14 @@ hidden layers and the two simplest heads work out their own gradients; the rest 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cache, cached_property
 from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 
 from gym_features.agents.deep.row_adam import _adam
@@ -101,6 +103,27 @@ class Encoder(nn.Module):
         return activations[-1], backward
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep NumPy and torch to one thread each.
+
+    Threads cannot speed up a small network, and on a busy machine their waiting for one another
+    makes it tens of times slower.
+    """
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
 def perceptron(*widths: int) -> nn.Module:
     """Torch's linear layers with ReLUs between them."""
     layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())]
@@ -134,7 +157,7 @@ def minimize(
             norm = float(np.vdot(gradient, gradient)) ** 0.5
             if not norm < np.inf:
                 raise FloatingPointError(
-                    f"Training diverged at update {update:,}. Lower learning_rate={learning_rate:g}."
+                    f"Training diverged at update {update}. Lower learning_rate={learning_rate:g}."
                 )
             first, second = (1 - beta ** (update + 1) for beta in BETAS)
             rate = learning_rate * (1 - update / updates) * second**0.5 / first

@@ -1,5 +1,6 @@
 """The network that cloning trains: inputs, hidden layers, an optional LSTM, and a head."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.sparse import csr_array
-from torch import Tensor, nn
+from torch import nn
 
 from gym_features import checks
-from gym_features.agents.deep.backprop import Encoder, perceptron
+from gym_features.agents.deep.backprop import Encoder, one_thread, perceptron
 from gym_features.agents.deep.heads import HEADS, ChoiceHead, HeadSettings
 from gym_features.agents.rollouts import Scene
 from gym_features.agents.rows import RowFormat
@@ -20,6 +21,8 @@ MAX_WEIGHTS = 2**27
 MAX_DEVIATIONS = 10.0
 # Long arrays are worked through in pieces of about this many numbers.
 CHUNK = 2**18
+# Threads pay only above this many weights; the libraries start none below this many products.
+SMALL_NETWORK, SMALL_PRODUCT = 2**19, 2**16
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,10 @@ class ClonedPolicy(nn.Module):
             nn.init.ones_(self.lstm.bias_hh_l0[shape.lstm : 2 * shape.lstm])  # type: ignore[index]
         self.head = HEADS[shape.head](settings)
 
+        self._n_weights = sum(weights.numel() for weights in self.parameters())
+        if len(self._listed):  # the first layer is then sparse, and takes no threads
+            self._n_weights -= self.encoder.layers[0].weight.numel()
+
         self.input_mean = np.zeros(len(self._numeric))
         self.input_scale = np.ones(len(self._numeric))
         self.action_centre = np.zeros(actions.width) if self.continuous else actions.low.copy()
@@ -78,6 +85,13 @@ class ClonedPolicy(nn.Module):
     def new_decoder(self) -> nn.Module:
         """The hidden layers' mirror image, from what the encoder gives back to the inputs."""
         return perceptron(*reversed(self.shape.net_arch), self.n_inputs)
+
+    def threads(self, rows: float = np.inf) -> AbstractContextManager[None]:
+        """A context with the right number of threads for batches of `rows`."""
+        is_small = self._n_weights < SMALL_NETWORK
+        return (
+            one_thread() if is_small and rows * self._n_weights > SMALL_PRODUCT else nullcontext()
+        )
 
     def calibrate_inputs(self, rows: np.ndarray) -> None:
         """Give each Box input a mean of 0 and a deviation of 1 on `rows`."""
@@ -150,16 +164,12 @@ class ClonedPolicy(nn.Module):
         if state is not None:
             frames = np.concatenate([state[0], frames], axis=1)
             state = (frames[:, 1:], *state[1:])
-        features, _ = self.encoder.features(self.inputs(frames, masks))
-        if state is not None and self.lstm is not None:
-            inputs, *memory = map(torch.from_numpy, (features, *state[1:]))
-            # One step through nn.LSTM itself costs several times as much.
-            with torch.inference_mode():
-                features, cell = map(
-                    Tensor.numpy, torch.lstm_cell(inputs, memory, *self.lstm.all_weights[0])
-                )
-            state = (state[0], features, cell)
-        actions = self.head.act(features, rng, legal) * self.action_scale + self.action_centre
+        with self.threads(len(rows)):
+            features, _ = self.encoder.features(self.inputs(frames, masks))
+            if state is not None and self.lstm is not None:
+                features, cell = _lstm_step(self.lstm, features, *state[1:])
+                state = (state[0], features, cell)
+            actions = self.head.act(features, rng, legal) * self.action_scale + self.action_centre
         if self.continuous:
             actions = np.minimum(np.maximum(actions, self.actions.low), self.actions.high)
             actions = actions if self.actions.dtype.kind == "f" else np.rint(actions)
@@ -215,6 +225,13 @@ class ClonedPolicy(nn.Module):
         features = shape.lstm or shape.net_arch[-1]
         choices = tuple(int(size) for size in sizes)
         return HeadSettings(features, choices, self.continuous, shape.components, shape.min_std)
+
+
+@torch.inference_mode()
+def _lstm_step(lstm: nn.LSTM, *arrays: np.ndarray) -> list[np.ndarray]:
+    # One step through nn.LSTM itself costs several times as much.
+    inputs, *memory = map(torch.from_numpy, arrays)
+    return [part.numpy() for part in torch.lstm_cell(inputs, memory, *lstm.all_weights[0])]
 
 
 def _check_size(n_inputs: int, shape: Architecture, head: HeadSettings) -> None:

@@ -237,7 +237,8 @@ class BehaviorCloning:
         unlabelled = Labelled(rows, rows[:, :0], episodes, np.zeros(len(rows), bool))
         losses = self._batches(unlabelled).reconstruction_losses(decoder, corruption, self._rng)
         modules = policy.encoder, decoder
-        self.reconstruction_loss = minimize(modules, losses, updates, self.learning_rate)
+        with policy.threads():
+            self.reconstruction_loss = minimize(modules, losses, updates, self.learning_rate)
         return self
 
     def search_mask(
@@ -387,7 +388,8 @@ class BehaviorCloning:
                     show(start + (end - start) * update // updates)
                 yield loss
 
-        self.training_loss = minimize([policy], losses(), updates, self.learning_rate)
+        with policy.threads():
+            self.training_loss = minimize([policy], losses(), updates, self.learning_rate)
         self.validation_loss = supervised.mean_loss(policy, batches.validation())
 
     def _updates(self, rows: int) -> int:

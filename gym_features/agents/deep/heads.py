@@ -38,7 +38,7 @@ class Head(Viewed):
     def learn(
         self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
     ) -> tuple[float, np.ndarray]:
-        """`loss`, and its gradient at the features. That of the head's parameters is left in them."""
+        """`loss`, and its gradient at the features. The head's own is left in its parameters."""
         return by_autograd(lambda leaf: self.loss(leaf, torch.from_numpy(targets), rng), features)
 
     def act(

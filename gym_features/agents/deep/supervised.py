@@ -176,9 +176,10 @@ def mean_loss(policy: ClonedPolicy, batches: Iterable[Batch]) -> float | None:
     """The head's loss for each row, or None if there are no rows."""
     rng = np.random.default_rng(0)
     total, rows = 0.0, 0
-    for features, _, targets in batches:
-        loss = policy.head.loss(torch.from_numpy(features), torch.from_numpy(targets), rng)
-        total, rows = total + loss.item() * len(targets), rows + len(targets)
+    with policy.threads():
+        for features, _, targets in batches:
+            loss = policy.head.loss(torch.from_numpy(features), torch.from_numpy(targets), rng)
+            total, rows = total + loss.item() * len(targets), rows + len(targets)
     return total / rows if rows else None
 
 
