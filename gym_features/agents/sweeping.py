@@ -106,7 +106,7 @@ class PrioritizedSweeping(PlanningAgent):
     """Plans backwards from where values have changed. Takes the arguments of `PlanningAgent`, and:
 
     Args:
-        learning_rate: Updates average over the model's outcomes, so 1 is right in a random world too.
+        learning_rate: Updates average over the outcomes, so 1 is right in a random world too.
         planning_steps: The most updates after each real step. There is no direct update.
         threshold: Theta. A smaller error than this is left alone.
     """

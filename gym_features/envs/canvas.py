@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -48,7 +49,7 @@ class Canvas:
         self._draw.rectangle(self._box(corner, opposite), fill=color)
 
     def ellipse(self, center: Point, radius: float | Point, color: Color) -> None:
-        corners = np.subtract(center, radius), np.add(center, radius)
+        corners: Any = np.subtract(center, radius), np.add(center, radius)
         self._draw.ellipse(self._box(*corners), fill=color)
 
     def line(self, points: Iterable[Point], color: Color, width: float = 1) -> None:

@@ -1,5 +1,6 @@
 """The Gymnasium environment around compiled dynamics."""
 
+import contextlib
 import math
 import operator
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_features.checks import one_of
-from gym_features.envs.dynamics import reset_dynamics, step_dynamics
+from gym_features.envs.dynamics import explaining_failure, reset_dynamics, step_dynamics
 from gym_features.envs.window import Window
 from gym_features.jit import bind, records
 from gym_features.randomness import address_of, generator_at
@@ -45,6 +46,11 @@ class CompiledEnv(gym.Env):
         info: Sequence[str] = (),
         render_mode: str | None = None,
     ) -> None:
+        if not (isinstance(dynamics, tuple) and {"reset", "step"} <= set(dir(dynamics))):
+            raise TypeError(
+                "dynamics must be an instance of a @gf.compiled NamedTuple with the methods reset "
+                f"and step, not {dynamics!r}."
+            )
         if observation_space.shape is None or action_space.shape is None:
             raise TypeError(
                 "A CompiledEnv has no Tuple or Dict spaces: use a Box or MultiDiscrete."
@@ -62,6 +68,7 @@ class CompiledEnv(gym.Env):
             self._actions = range(action_space.start, action_space.start + action_space.n)
         self._legal = np.zeros(len(self._actions) * hasattr(dynamics, "action_mask"), np.int8)
         self._is_discrete = isinstance(observation_space, spaces.Discrete)
+        self._has_info = bool(self.info_fields or self._legal.size)
         self._window = Window()
         self._unbind()
 
@@ -81,6 +88,8 @@ class CompiledEnv(gym.Env):
         return self._observe(), self._info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        if type(action) is np.int64:
+            action = int(action)
         if type(action) is not int or action not in self._actions:
             action = self._checked(action)
         if self._np_random is not self._generator or self.dynamics is not self._bound_dynamics:
@@ -90,7 +99,8 @@ class CompiledEnv(gym.Env):
         reward, terminated = self._step(action, self._address)
         if self.render_mode == "human":
             self.render()
-        return self._observe(), reward, terminated, False, self._info()
+        info = self._info() if self._has_info else {}
+        return self._observe(), reward, terminated, False, info
 
     def picture(self) -> np.ndarray:
         """The current state as an RGB array, for the modes "rgb_array" and "human"."""
@@ -102,7 +112,7 @@ class CompiledEnv(gym.Env):
 
     def render(self) -> Any:
         if self.render_mode == "human":
-            return self._window.show(self.picture(), self.metadata["render_fps"])
+            return self._window.show(self.picture(), self.metadata.get("render_fps", 30))
         if self.render_mode is None:
             return gym.logger.warn("Nothing to render: pass render_mode= to gym.make.")
         return self.text() if self.render_mode == "ansi" else self.picture()
@@ -133,16 +143,16 @@ class CompiledEnv(gym.Env):
         if self.dynamics is not self._bound_dynamics:
             fixed = (self.dynamics, self.states, self._observation.reshape(-1), self._legal)
             action = 0 if self._actions else np.zeros(1)
-            self._reset = bind(_reset, *fixed, like=(0,))
-            self._step = bind(_step, *fixed, like=(action, 0))
+            with explaining_failure(self.dynamics, self.states):
+                self._reset = bind(_reset, *fixed, like=(0,))
+                self._step = bind(_step, *fixed, like=(action, 0))
             self._bound_dynamics = self.dynamics
 
     def _checked(self, action: Any) -> Any:
         if self._actions:
-            if hasattr(action, "__index__") and np.ndim(action) == 0:
-                index = operator.index(action)
-                if index in self._actions:
-                    return int(index)
+            with contextlib.suppress(TypeError):
+                if (index := int(operator.index(action))) in self._actions:
+                    return index
             raise ValueError(f"The action must be in {self.action_space}, not {action!r}.")
         return checked_actions(self.action_space, action, ())
 

@@ -10,10 +10,13 @@ environment's `np_random`. An optional `action_mask(self, state, legal)` sets
 `legal[i]` to whether the i-th action is legal.
 """
 
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba.core import errors, types
 from numba.extending import overload
 
 from gym_features.jit import Record, allocating_kernel, optional_method
@@ -42,6 +45,27 @@ def step_dynamics(
 @optional_method
 def action_mask(self: Any, state: Record, legal: np.ndarray) -> None:
     pass
+
+
+@contextmanager
+def explaining_failure(dynamics: Any, states: np.ndarray) -> Iterator[None]:
+    """Boil a failure to compile dynamics, often hundreds of lines long, down to its first cause."""
+    try:
+        yield
+    except (errors.NumbaError, KeyError) as error:
+        if isinstance(error, KeyError):
+            cause = (
+                f"The state has no field {error}. It has: {', '.join(states.dtype.names or ())}."
+            )
+        else:
+            innermost = str(error).rpartition("Failed in nopython mode pipeline")[2]
+            lines = innermost.partition("During: Pass")[0].splitlines()[1:]
+            cause = textwrap.dedent("\n".join(filter(str.strip, lines)))
+        raise TypeError(
+            f"{type(dynamics).__name__} could not be compiled:\n{cause}\n"
+            "The class needs @gf.compiled, and each function that it calls @gf.kernel. Its fields "
+            "must be numbers, arrays or tuples, and `step` must give (observation, reward, terminated)."
+        ) from None
 
 
 def _copy(source: Any, target: np.ndarray) -> None:

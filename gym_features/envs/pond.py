@@ -81,7 +81,7 @@ class PondEnv(CompiledEnv):
 
     Actions: 0 up, 1 right, 2 down, 3 left: a stroke of 0.05, to which current and noise are added.
     Observations: The position (x, y) in the unit square. The banks stop the fish.
-    Rewards: By where the step ends: -1 in open water, -10 in reeds, 50 at the food, -100 at the pike.
+    Rewards: By where a step ends: -1 in water, -10 in reeds, 50 at the food, -100 at the pike.
     Start: Anywhere but at the food or the pike, uniformly.
     End: At the food or the pike. The registered time limit is 500 steps.
 

@@ -1,5 +1,7 @@
 """Registering a `CompiledEnv` with Gymnasium, in both its single and its batched form."""
 
+import functools
+import sys
 from typing import Any
 
 import gymnasium as gym
@@ -24,14 +26,24 @@ def register(id: str, entry_point: str | type, **settings: Any) -> None:
     """`gymnasium.register` for a `CompiledEnv`, which also gives `make_vec` the batched form.
 
     Args:
-        entry_point: "module:Class", or a class defined at the top level of a module.
+        entry_point: "module:Class", or a class. Only one at the top level of a module has a spec
+            that can be written as JSON.
     """
-    if not isinstance(entry_point, str):
-        entry_point = f"{entry_point.__module__}:{entry_point.__qualname__}"
-    batched = f"gym_features.envs.vector:{entry_point.replace(':', '.')}"
-    gym.register(
-        id, entry_point, vector_entry_point=batched if _HAS_BATCHED_FORM else None, **settings
-    )
+    single: Any = entry_point
+    if not isinstance(single, str):
+        module, name = single.__module__, single.__qualname__
+        if getattr(sys.modules.get(module), name, None) is single:
+            single = f"{module}:{name}"
+    batched: Any = functools.partial(_make_batched, single)
+    if isinstance(single, str):
+        batched = f"gym_features.envs.vector:{single.replace(':', '.')}"
+    gym.register(id, single, vector_entry_point=batched if _HAS_BATCHED_FORM else None, **settings)
+
+
+def _make_batched(make: type, **arguments: Any) -> Any:
+    from gym_features.envs.vector import CompiledVectorEnv
+
+    return CompiledVectorEnv(make, **arguments)
 
 
 def register_all() -> None:

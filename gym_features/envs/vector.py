@@ -12,11 +12,12 @@ from gymnasium.vector.utils import batch_space
 
 from gym_features.checks import whole_number
 from gym_features.envs.compiled import CompiledEnv, checked_actions
-from gym_features.envs.dynamics import reset_dynamics, step_dynamics
+from gym_features.envs.dynamics import explaining_failure, reset_dynamics, step_dynamics
 from gym_features.jit import bind, kernel, records
 from gym_features.randomness import address_of, generator_at
 
 MAX_MEMBERS = 2**20
+_INDEX = np.dtype(np.int64)
 
 
 class _Batch(NamedTuple):
@@ -68,6 +69,7 @@ class CompiledVectorEnv(gym.vector.VectorEnv):
             records(count, steps=int, ended=bool),
             whole_number("max_episode_steps", limit),
         )
+        self._all = np.ones(count, bool)
         self._generators: list[np.random.Generator] = []
 
     def reset(
@@ -77,33 +79,33 @@ class CompiledVectorEnv(gym.vector.VectorEnv):
         chosen = np.array((options or {}).get("reset_mask", np.ones(count, bool)), bool)
         seeds: Any = [None] * count if seed is None else seed
         if isinstance(seeds, int | np.integer):
-            seeds = range(seeds, seeds + count)
+            seeds = range(whole_number("seed", seeds, 0), int(seeds) + count)
         if chosen.shape != (count,) or len(seeds) != count:
             raise ValueError(f"seed and reset_mask need one entry for each of {count} members.")
         if not self._generators:
-            self._generators = list(map(np.random.default_rng, seeds))
-            self.__setstate__({})
+            if not chosen.all():
+                raise gym.error.ResetNeeded("Reset all members once, before giving a reset_mask.")
+            self._bind(list(map(np.random.default_rng, seeds)))
         elif seed is not None:
             for member in np.flatnonzero(chosen & np.not_equal(seeds, None)):  # type: ignore
                 self._generators[member] = np.random.default_rng(seeds[member])
                 self._addresses[member] = address_of(self._generators[member])
                 self.states[member : member + 1].view(np.uint8).fill(0)
         self._reset(chosen)
+        if self.render_mode == "human":
+            self.render()
         return self._observations(), self._info(chosen)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if not self._generators:
             raise gym.error.ResetNeeded("Call reset() before step().")
-        count = self.num_envs
-        actions = checked_actions(self.single_action_space, actions, (count,))
-        ended = self._batch.episodes["ended"]
+        count, ended = self.num_envs, self._batch.episodes["ended"]
         if self.autoreset_mode is AutoresetMode.DISABLED and ended.any():
             raise gym.error.ResetNeeded('Call reset(options={"reset_mask": ended}) before step().')
-        rewards, terminated, truncated = (
-            np.zeros(count),
-            np.zeros(count, bool),
-            np.zeros(count, bool),
-        )
+        if not self._takes_as_they_are(actions):
+            actions = checked_actions(self.single_action_space, actions, (count,))
+        rewards = np.zeros(count)
+        terminated, truncated = np.zeros(count, bool), np.zeros(count, bool)
         self._step(actions, rewards, terminated, truncated)
         final: dict[str, Any] = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and ended.any():
@@ -114,42 +116,66 @@ class CompiledVectorEnv(gym.vector.VectorEnv):
             final = {"final_obs": last, "final_info": self._info(ended)}
             final |= {"_final_obs": ended, "_final_info": ended.copy()}
             self._reset(ended)
-        return self._observations(), rewards, terminated, truncated, self._info(True) | final
+        if self.render_mode == "human":
+            self.render()
+        return self._observations(), rewards, terminated, truncated, self._info(self._all) | final
 
     def expert_action(self) -> Any:
         """The scripted expert's action for each member, in a task that has `expert_actions`."""
         single: Any = self.single
         return single.expert_actions(self.states)
 
+    def call(self, name: str, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+        """Each member's attribute, called if it is a method. It sees the member's own state."""
+        if name in ("reset", "step"):
+            raise ValueError(f"Call {name} on the vector environment itself.")
+        results = []
+        for member in range(self.num_envs):
+            self.single.states[0] = self.states[member]
+            found = getattr(self.single, name)
+            results.append(found(*arguments, **keywords) if callable(found) else found)
+            self.states[member] = self.single.states[0]
+        # These are views of the one state that all members have just passed through.
+        return tuple(self.states.view(np.recarray) if name == "state" else results)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
     def render(self) -> Any:
-        frames = []
-        for state in self.states:
-            self.single.states[0] = state
-            frames.append(self.single.render())
-        return tuple(frames)
+        return self.call("render")
 
     def close_extras(self, **_: Any) -> None:
         self.single.close()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Also after a copy: point the kernels at this object's own generators."""
         vars(self).update(state)
-        self._addresses = np.array(list(map(address_of, self._generators)), np.int64)
+        self._bind(self._generators)
+
+    def _bind(self, generators: list[np.random.Generator]) -> None:
+        """Point the kernels at this object's own generators."""
+        self._addresses = np.array(list(map(address_of, generators)), np.int64)
         fixed = (self.single.dynamics, self._batch, self._addresses)
-        flags = np.zeros(1, bool)
-        discrete = isinstance(self.single_action_space, gym.spaces.Discrete)
-        actions = np.zeros(1, np.int64) if discrete else np.zeros((1, 1))
-        self._reset = bind(_reset_members, *fixed, like=(flags,))
-        self._step = bind(_step_members, *fixed, like=(actions, np.zeros(1), flags, flags))
+        flags, indices, choices = np.zeros(1, bool), np.zeros(1, np.int64), self.single._actions
+        actions = indices if choices else np.zeros((1, 1))
+        with explaining_failure(self.single.dynamics, self.states):
+            self._reset = bind(_reset_members, *fixed, like=(flags,))
+            self._step = bind(_step_members, *fixed, like=(actions, np.zeros(1), flags, flags))
+        self._are_valid = bind(_are_within, choices.start, choices.stop, like=(indices,))
+        self._generators = generators
+
+    def _takes_as_they_are(self, actions: Any) -> bool:
+        """A quick test for the usual actions, which spares several NumPy calls."""
+        is_plain = type(actions) is np.ndarray and actions.dtype == _INDEX and actions.flags.carray
+        return is_plain and actions.shape == self._all.shape and self._are_valid(actions)
 
     def _observations(self) -> np.ndarray:
         return self._batch.observations.reshape(self.observation_space.shape or ()).copy()
 
-    def _info(self, reporting: Any) -> dict[str, Any]:
+    def _info(self, reporting: np.ndarray) -> dict[str, Any]:
         info = {name: self.states[name].copy() for name in self.single.info_fields}
         if self._batch.legal.size:
             info["action_mask"] = self._batch.legal.copy()
-        return info | {f"_{name}": np.full(self.num_envs, reporting) for name in info}
+        return info | {f"_{name}": reporting.copy() for name in info}
 
 
 def __getattr__(name: str) -> Callable[..., CompiledVectorEnv]:
@@ -160,6 +186,13 @@ def __getattr__(name: str) -> Callable[..., CompiledVectorEnv]:
     if "." not in name:
         raise AttributeError(name)
     return functools.partial(CompiledVectorEnv, pkgutil.resolve_name(name))
+
+
+def _are_within(start: int, stop: int, actions: np.ndarray) -> bool:
+    within = True
+    for action in actions:
+        within &= (action >= start) & (action < stop)
+    return within
 
 
 def _reset_members(dynamics: Any, batch: _Batch, rngs: np.ndarray, chosen: np.ndarray) -> None:

@@ -1,22 +1,21 @@
 """What features do: a worked example, a square wave, and the pond under many codings."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from gym_features.agents.linear_td import LinearTD
-from gym_features.envs.compiled import CompiledEnv
+from gym_features.coders import CoarseCoder
 from gym_features.envs.pond_values import cell_centers, pond_values
 from gym_features.experiments.plots import draw_band, new_figure
 from gym_features.experiments.reproductions import Reproduction, Row
 from gym_features.experiments.reproductions.seeds import over_seeds
 from gym_features.experiments.statistics import estimate
-from gym_features.jit import Record, compiled
+from gym_features.jit import bind
 from gym_features.wrappers.coding import CoarseCoding, StateAggregation, TileCoding
 
 POND = "gym_features/Pond-v0"
@@ -56,25 +55,10 @@ WAVE_SAMPLES = (10, 40, 160, 640, 2560, 10240)
 WAVE_POINTS = (np.arange(200) + 0.5) / 100
 
 
-@compiled
-class SquareWave(NamedTuple):
-    """Supervised learning as episodes of one step: a random point, then the wave's height there."""
-
-    def reset(self, sample: Record, rng: np.random.Generator) -> float:
-        sample.x = 2 * rng.random()
-        return sample.x
-
-    def step(self, sample: Record, action: int, rng: Any) -> tuple[float, float, bool]:
-        return sample.x, self.height(sample.x), True
-
-    def height(self, x: Any) -> Any:
-        return 1.0 * (abs(x - 1) < 0.5)
-
-
 def square_wave(runs: int = 100, seed: int = 0) -> Reproduction:
     """Figure 9.8: the width of 50 intervals decides early generalization, not the final fit."""
     fits = over_seeds(_fit_wave, runs, seed)
-    wave = SquareWave().height(WAVE_POINTS)
+    wave = _wave(WAVE_POINTS)
     errors = np.sqrt(np.mean((fits - wave) ** 2, axis=-1))
     figure = Figure(figsize=(10, 8), layout="constrained")
     panels = figure.subplots(len(WAVE_SAMPLES), len(WAVE_WIDTHS), sharex=True, sharey=True)
@@ -94,20 +78,37 @@ def square_wave(runs: int = 100, seed: int = 0) -> Reproduction:
     return Reproduction(rows, figure)
 
 
+def _wave(x: np.ndarray) -> np.ndarray:
+    return 1.0 * (abs(x - 1) < 0.5)
+
+
 def _fit_wave(seed: int) -> list[list[np.ndarray]]:
-    fits = []
-    for width in WAVE_WIDTHS:
-        env, codes = _wave_env(width)
-        agent = LinearTD(env, learning_rate=0.2, seed=seed)
-        fits.append([agent.learn(n).value(codes) for n in np.diff([0, *WAVE_SAMPLES])])
+    points = np.random.default_rng(seed).uniform(0, 2, WAVE_SAMPLES[-1])
+    stretches = np.split(points, WAVE_SAMPLES[:-1])
+    fits: list[list[np.ndarray]] = []
+    for coder in map(_intervals, WAVE_WIDTHS):
+        weights, grid = np.zeros(coder.n_features), coder.encode(WAVE_POINTS)
+        fits.append([])
+        for x in stretches:
+            bind(_descend, weights, coder.encode(x), _wave(x))()
+            fits[-1].append(grid @ weights)
     return fits
 
 
+def _descend(weights: np.ndarray, features: np.ndarray, targets: np.ndarray) -> None:
+    """Supervised learning, with a step of 0.2 divided among each sample's own active features."""
+    for sample in range(len(targets)):
+        error, active = targets[sample], 0
+        for index in range(len(weights)):
+            error -= weights[index] * features[sample, index]
+            active += features[sample, index]
+        for index in range(len(weights)):
+            weights[index] += 0.2 / active * error * features[sample, index]
+
+
 @functools.cache
-def _wave_env(width: float) -> tuple[gym.Env, np.ndarray]:
-    raw = CompiledEnv(SquareWave(), {"x": float}, spaces.Box(0, 2, (1,)), spaces.Discrete(1))
-    env = CoarseCoding(raw, centers=(np.arange(50) + 0.5) / 25, radius=width / 4)
-    return env, env.coder.encode(WAVE_POINTS[:, None])
+def _intervals(width: float) -> CoarseCoder:
+    return CoarseCoder(0, 2, centers=np.linspace(width / 2, 2 - width / 2, 50), radius=width / 4)
 
 
 POND_CODINGS: dict[str, Any] = {

@@ -87,7 +87,8 @@ def _learn_costs(seed: int) -> np.void:
 
 def _agent(learning_rate: float, seed: int) -> Sarsa:
     """Greedy: values of zero are optimistic, which is exploration enough."""
-    return Sarsa(_endless_car(), learning_rate, 1.0, exploration=EpsilonGreedy(0), seed=seed)
+    greedy = EpsilonGreedy(0)
+    return Sarsa(_endless_car(), learning_rate, 1.0, trace_decay=0, exploration=greedy, seed=seed)
 
 
 @functools.cache

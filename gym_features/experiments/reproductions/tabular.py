@@ -133,7 +133,8 @@ def _learn_cliff(seed: int) -> list[np.ndarray]:
     """For each agent, its returns followed by its greedy action in each state."""
     results = []
     for kind in CLIFF_AGENTS.values():
-        agent = kind(_cliff(), 0.5, 1.0, exploration=EpsilonGreedy(CLIFF_EPSILON), seed=seed)
+        exploration = EpsilonGreedy(CLIFF_EPSILON)
+        agent = kind(_cliff(), 0.5, 1.0, trace_decay=0, exploration=exploration, seed=seed)
         agent.learn(episodes=CLIFF_EPISODES)
         results.append(np.append(agent.episode_returns, agent.weights.argmax(axis=1)))
     return results
