@@ -15,15 +15,17 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
-import numba
+import numba.extending
 import numpy as np
 from numba.core import cgutils, event, types
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, lower_builtin, overload, register_jitable
+from numba.extending import lower_builtin, overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
 
+# Untyped, since an intrinsic's callers leave out its first argument.
+intrinsic: Any = numba.extending.intrinsic
 # One element of a structured array, as kernels see it: its fields are attributes.
 Record = Any
 

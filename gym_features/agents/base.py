@@ -20,6 +20,7 @@ from gym_features.agents.setting import Setting
 from gym_features.agents.single_path import SinglePath
 from gym_features.agents.stepping import (
     IDLE,
+    Lanes,
     NeedsRoom,
     Stepper,
     new_lanes,
@@ -67,6 +68,8 @@ class LinearAgent:
     """
 
     rule: Any  # see learner.py
+    _lanes: Lanes
+    _latest_point: bytes  # the next observation of the last `update`
     exploration: Exploration | Setting = EpsilonGreedy(0.0)
     acts_in_kernel = True
     default_trace_decay = 0.0

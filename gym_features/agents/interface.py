@@ -48,12 +48,15 @@ class Interface:
 
     def check(self, env: Any) -> None:
         """Raise ValueError unless `env` has this interface."""
-        found = find_coder(env)
-        if found is not None or self.coder.kind in CODINGS:
-            check_same_coding(self.coder, found)
-        else:
-            check_same_coding(self.coder, type(self.coder)(observation_space_of(env)))  # type: ignore
-        if action_space_of(env) != self.action_space:
+        found = (
+            LinearCoder(observation_space_of(env))
+            if self.coder.kind == "linear"
+            else find_coder(env)
+        )
+        if found is None and self.coder.kind == "table":
+            found = TableCoder(observation_space_of(env))
+        check_same_coding(self.coder, found)
+        if describe_space(action_space_of(env)) != describe_space(self.action_space):
             raise ValueError(
                 f"The agent acts in {self.action_space}, but the environment takes "
                 f"{action_space_of(env)}. Give an environment like the one it was trained on."

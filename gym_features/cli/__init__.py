@@ -28,6 +28,7 @@ _MISTAKES = (ValueError, TypeError, OSError, ImportError, MemoryError, gym.error
 
 def main() -> None:
     warnings.formatwarning = _plain_warning
+    sys.path.append("")  # so that module:id finds a module in the current folder
     try:
         app()
     except _MISTAKES as error:

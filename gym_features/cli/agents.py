@@ -1,6 +1,7 @@
 """The commands `train`, `evaluate` and `record`."""
 
 import dataclasses
+import os
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -114,6 +115,7 @@ def record(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a GIF of a saved agent playing."""
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # pygame needs no screen for this
     out = out or agent_file(run).with_suffix(".gif")
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists. Choose another --out, or add --overwrite.")

@@ -51,53 +51,49 @@ class Coder:
         self.arguments = arguments
         self._emitter: Any
         if isinstance(output_space, spaces.Discrete | spaces.MultiDiscrete):
-            sizes = np.ravel(
-                getattr(output_space, "nvec", None) if output_space.shape else output_space.n
-            )
+            sizes = np.ravel(getattr(output_space, "nvec" if output_space.shape else "n"))
             self.n_features = int(sizes.sum())
             self._emitter = _Indices(np.cumsum(sizes) - sizes, *self.scratch())
             self._width = len(sizes)
         else:
             self.n_features = self._width = int(output_space.shape[0])
             self._emitter = _Vector(*self.scratch())
+        self._blank = np.zeros if isinstance(self._emitter, _Vector) else np.empty
         self._dtype = output_space.dtype
         self._emits_scalar = output_space.shape == ()
         self._point_shape = (layout.size,) if layout.space.shape == (layout.size,) else None
         self._point_encoders: dict[np.dtype, Any] = {}
         self._batch_encoders: dict[np.dtype, Any] = {}
 
-    def encode(self, observation: Any) -> Any:
+    def encode(self, observation: Any, allow_batch: bool = True) -> Any:
         """What the wrapper emits for one observation, or for a batch along a leading axis."""
-        if type(observation) is np.ndarray and observation.shape == self._point_shape:
-            return self.encode_one(observation)
-        points, batched = self.layout.points(observation)
-        if not batched:
-            return self.encode_one(observation)
-        return self.encode_points(points)
-
-    def encode_one(self, observation: Any) -> Any:
-        """The code of exactly one observation."""
-        code = np.zeros(self._width, self._dtype)
         if not (
             type(observation) is np.ndarray
             and observation.shape == self._point_shape
             and (encoder := self._point_encoders.get(observation.dtype))
         ):
-            observation = self.layout.point(observation)
-            encoder = self._encoder(self._point_encoders, _encode_point, observation, code)
+            observation = self.layout.flat(observation, allow_batch)
+            if observation.ndim == 2:
+                return self.encode_points(observation)
+            encoder = self._encoder(self._point_encoders, _encode_point, observation)
+        code = self._blank(self._width, self._dtype)
         try:
             encoder(observation, code)
         except BadObservation:
             raise self.layout.explain(observation) from None
         return code[0] if self._emits_scalar else code
 
+    def encode_one(self, observation: Any) -> Any:
+        """`encode`, for which a batch is an error."""
+        return self.encode(observation, False)
+
     def encode_points(self, points: np.ndarray) -> np.ndarray:
         """The codes of a batch that `layout.points` has flattened."""
         if points.shape[1:] != (self.layout.size,):
             raise ValueError(f"Expected rows of {self.layout.size} numbers, not {points.shape}.")
-        codes = np.zeros((len(points), self._width), self._dtype)
+        codes = self._blank((len(points), self._width), self._dtype)
         try:
-            self._encoder(self._batch_encoders, _encode_points, points, codes)(points, codes)
+            self._encoder(self._batch_encoders, _encode_points, points)(points, codes)
         except BadObservation:
             raise self.layout.explain(points) from None
         return codes[:, 0] if self._emits_scalar else codes
@@ -146,11 +142,11 @@ class Coder:
     def _measured_squared_length(self, points: np.ndarray) -> float:
         return bind(_total_squared_length, self.kernel, points, *self.scratch())() / len(points)
 
-    def _encoder(self, known: dict, function: Any, points: np.ndarray, codes: np.ndarray) -> Any:
+    def _encoder(self, known: dict, function: Any, points: np.ndarray) -> Any:
         if points.dtype not in known:
             # A strided example makes the kernel accept arrays of any layout.
             strided = np.zeros((4,) * points.ndim, points.dtype)[..., ::2]
-            like = (strided, codes[:0].copy())
+            like = (strided, np.zeros((1,) * points.ndim, self._dtype))
             known[points.dtype] = bind(function, self.kernel, self._emitter, like=like)
         return known[points.dtype]
 

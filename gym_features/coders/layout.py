@@ -44,18 +44,29 @@ class Layout:
         self.low, self.high, self.whole, self.listed, self.resolution = map(np.concatenate, columns)
         self.low[self.low <= -_HUGE] = -np.inf
         self.high[self.high >= _HUGE] = np.inf
+        # Discrete observations, and tuples of them, take short cuts.
+        self._integers = (int, np.int64) if space.shape == () else ()
+        parts = space.spaces if isinstance(space, spaces.Tuple) else ()
+        self._row_length = len(parts) if parts and all(p.shape == () for p in parts) else -1
+
+    def flat(self, observation: Any, allow_batch: bool = True) -> np.ndarray:
+        """One observation as a vector of floats, or a batch as rows of them."""
+        kind = type(observation)
+        if kind in self._integers or (kind is tuple and self._is_row(observation)):
+            return np.array(observation, float, ndmin=1)
+        flat = _flatten(self.space, observation)
+        if flat.ndim == 2 and not allow_batch:
+            raise _shape_error(self.space.shape or flat.shape[1:], flat.shape)
+        return flat
 
     def points(self, observation: Any) -> tuple[np.ndarray, bool]:
         """One observation or a batch as rows of floats, and whether it was a batch."""
-        flat = _flatten(self.space, observation)
+        flat = self.flat(observation)
         return (flat, True) if flat.ndim == 2 else (flat[None], False)
 
     def point(self, observation: Any) -> np.ndarray:
         """Exactly one observation as a vector of floats."""
-        flat = _flatten(self.space, observation)
-        if flat.ndim != 1:
-            raise _shape_error(self.space.shape or flat.shape[1:], np.shape(flat))
-        return flat
+        return self.flat(observation, allow_batch=False)
 
     def members(self, batch: Any) -> Iterator[Any]:
         """The single observations in a batch."""
@@ -66,22 +77,20 @@ class Layout:
         """The quickest function that checks an observation's shape and copies it into `point`."""
         shape = self.space.shape
         shaped = point if shape is None else point.reshape(shape)
-        integers = (int, np.int64) if self.size == 1 and shape == () else ()
-        parts = self.space.spaces if isinstance(self.space, spaces.Tuple) else ()
-        length = len(parts) if all(part.shape == () for part in parts) else 0
 
         def write(observation: Any) -> None:
             kind = type(observation)
             if kind is np.ndarray and observation.shape == shape:
                 shaped[...] = observation
-            elif kind in integers:
+            elif kind in self._integers:
                 point[0] = observation
-            elif kind is tuple and len(observation) == length > 0:
-                point[:] = observation
             else:
                 point[:] = self.point(observation)
 
         return write
+
+    def _is_row(self, parts: tuple[Any, ...]) -> bool:
+        return len(parts) == self._row_length and type(parts[0]) in (int, np.int64)
 
     def explain(self, points: np.ndarray) -> ValueError:
         """The error to raise after a kernel has refused one of `points`."""
@@ -168,6 +177,8 @@ def _unsupported(space: Any) -> TypeError:
 
 
 def _dimensions(leaf: Any) -> list[np.ndarray]:
+    low: Any
+    high: Any
     if isinstance(leaf, spaces.Box):
         low, high = leaf.low, leaf.high
     elif isinstance(leaf, spaces.MultiBinary):

@@ -119,7 +119,7 @@ class Ranges:
         units = np.empty(points.shape)
         units[:, bounded] = (points - self.low)[:, bounded] / (self.high - self.low)[bounded]
         scaler = Scaler(self.scaler.dimensions.view(np.recarray))
-        for index in np.flatnonzero(self.unbounded):
+        for index in np.flatnonzero(self.unbounded).tolist():
             units[:, index] = [scaler.unit(point, index) for point in points]
         return units
 

@@ -57,7 +57,7 @@ class CompiledEnv(gym.Env):
             )
         if render_mode is not None:
             one_of("render_mode", render_mode, self.metadata["render_modes"])
-        self.dynamics = dynamics
+        self.dynamics: Any = dynamics
         self.states = records(1, **state)
         self.observation_space, self.action_space = observation_space, action_space
         self.info_fields = tuple(one_of("info field", name, state) for name in info)
@@ -135,7 +135,7 @@ class CompiledEnv(gym.Env):
 
     def _unbind(self) -> None:
         self._generator: np.random.Generator | None = None
-        self._bound_dynamics = None
+        self._bound_dynamics: Any = None
 
     def _prepare(self) -> None:
         if self.np_random is not self._generator:

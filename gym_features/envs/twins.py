@@ -51,7 +51,10 @@ _tables: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
 
 
 def _toy_text(env: Any) -> Any:
-    if getattr(env, "fickle_passenger", False):
+    if (
+        getattr(env, "fickle_passenger", False)
+        or not 0 <= getattr(env, "s", 0) < env.observation_space.n
+    ):
         return None
     masked = hasattr(env, "action_mask")
     # Taxi's masks come from its map and its stops.

@@ -106,7 +106,7 @@ def _draw_plane(axes: Any, coder: Coder, ticks: list[np.ndarray], own: np.ndarra
     axes.imshow(
         np.ones_like(edges), cmap="Greys", vmin=0, vmax=1, alpha=0.25 * (edges > 0), **style
     )
-    for field in np.moveaxis(outlined, -1, 0):
+    for field in np.moveaxis(np.array(outlined), -1, 0):
         if field.min() < 0.5:
             axes.contour(x, y, field, [0.5], colors="#b34700", linewidths=0.5 if graded else 1.0)
     axes.set(xlabel="Dimension 0", ylabel="Dimension 1")

@@ -63,9 +63,13 @@ class Recipe:
 def make_env(env_id: str, arguments: Mapping[str, Any]) -> gym.Env:
     """`gym.make`, which also finds our own environments without their namespace."""
     ours = f"gym_features/{env_id}"
-    return gym.make(
-        ours if env_id not in gym.registry and ours in gym.registry else env_id, **arguments
-    )
+    known = ours if env_id not in gym.registry and ours in gym.registry else env_id
+    try:
+        return gym.make(known, **arguments)
+    except (LookupError, AssertionError, AttributeError) as error:
+        if not arguments:
+            raise
+        raise ValueError(f"{env_id} cannot be made with {dict(arguments)}: {error!r}.") from error
 
 
 def recipe_for(
@@ -75,6 +79,7 @@ def recipe_for(
     steps: int | None = None,
     env_arguments: Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
+    fallback: untuned.Untuned | None = None,
 ) -> Recipe:
     """Fill in whatever is left out, and check every name.
 
@@ -82,12 +87,14 @@ def recipe_for(
         settings: Arguments of the coder or the agent, `action_levels`, or `epsilon` or
             `temperature` for a constant exploration. A decay that gives no number of steps takes
             the whole run, or for exploration the share given as its `fraction`.
+        fallback: Of the same environment, so that many recipes share its random rollouts.
     """
     env_arguments = dict(env_arguments or {})
     sample = make_env(env, env_arguments) if isinstance(env, str) else env
     try:
         name = env if isinstance(env, str) else getattr(sample.unwrapped.spec, "id", str(sample))
-        return _resolve(sample, name, agent, coder, steps, env_arguments, dict(settings or {}))
+        fallback, settings = fallback or untuned.Untuned(sample), dict(settings or {})
+        return _resolve(sample, fallback, name, agent, coder, steps, env_arguments, settings)
     finally:
         if sample is not env:
             sample.close()
@@ -95,6 +102,7 @@ def recipe_for(
 
 def _resolve(
     env: gym.Env,
+    fallback: untuned.Untuned,
     name: str,
     agent: str | None,
     coder: str | None,
@@ -103,7 +111,7 @@ def _resolve(
     settings: dict[str, Any],
 ) -> Recipe:
     already_coded = find_coder(env) is not None
-    task, fallback = _tuned_task(env), untuned.Untuned(env)
+    task = _tuned_task(env)
     if agent is None:
         agent = task.get("agent") or fallback.agent()
     kind = AGENTS[one_of("agent", _as_typed(agent), AGENTS)]

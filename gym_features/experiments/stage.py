@@ -28,7 +28,7 @@ class Stage:
         self.seed: int | None = whole_number("seed", seed, 0)
         self.deterministic = bool(deterministic)
         self.env = _playing_env(agent, env)
-        self.agent = agent.twin_for_playing(seed) if isinstance(agent, LinearAgent) else agent
+        self.agent: Any = agent.twin_for_playing(seed) if isinstance(agent, LinearAgent) else agent
         limits = [vars(layer).get("_max_episode_steps") for layer in layers(self.env)]
         if max_steps is None:
             max_steps = min(filter(None, limits), default=DEFAULT_MAX_STEPS)
@@ -38,6 +38,7 @@ class Stage:
         self.base: Any = self.env.unwrapped
         self.first_state = self.base.states.copy() if isinstance(self.base, CompiledEnv) else None
         accepted = inspect.signature(agent.predict).parameters if hasattr(agent, "predict") else {}
+        self._is_discrete = isinstance(self.env.action_space, gym.spaces.Discrete)
         self._takes_masks = "action_masks" in accepted
 
     def __enter__(self) -> Self:
@@ -86,9 +87,7 @@ class Stage:
             **masks,
         )
         # SB3 gives an array of no dimensions, which Gymnasium's tables cannot look up.
-        scalar = isinstance(action, np.ndarray) and isinstance(
-            self.env.action_space, gym.spaces.Discrete
-        )
+        scalar = self._is_discrete and isinstance(action, np.ndarray)
         return action.item() if scalar else action, memory
 
     def _rewind(self) -> None:
@@ -97,15 +96,23 @@ class Stage:
 
 
 def _playing_env(agent: Any, env: Any) -> gym.Env:
-    own = getattr(agent, "env", None)
+    own: Any = getattr(agent, "env", None)
+    # An SB3 model carries its episode on from one `learn` to the next.
+    busy = getattr(agent, "is_learning", env is None and is_vector(own))
     if isinstance(env, str):
         env = gym.make(env)
     elif env is None:
-        env = own.envs[0] if is_vector(own) and hasattr(own, "envs") and own.num_envs == 1 else own
+        env = next((layer for layer in layers(own) if isinstance(layer, gym.Env)), own)
     if not isinstance(env, gym.Env):
         raise TypeError(f"Give one environment to play in, such as gym.make(id), not {env!r}.")
-    if getattr(agent, "is_learning", False) and env.unwrapped is list(layers(own))[-1]:
-        env = copy.deepcopy(env)  # the agent is in the middle of an episode there
+    if busy and env.unwrapped is list(layers(own))[-1]:
+        try:
+            env = copy.deepcopy(env)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                "The agent is in the middle of an episode in this environment, which cannot be "
+                f"copied ({error}). Make a second environment to evaluate in."
+            ) from error
     if hasattr(agent, "wrap"):
         env = agent.wrap(env)
     if isinstance(agent, LinearAgent):

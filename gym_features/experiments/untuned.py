@@ -47,7 +47,7 @@ class Untuned:
     def is_hashed_table(self) -> bool:
         """Whether the many whole numbers in an observation take few combinations, as in a grid."""
         layout = self.layout
-        if not layout.whole.all() or layout.size <= _MAX_JOINT_DIMENSIONS:
+        if self.is_table or not layout.whole.all() or layout.size <= _MAX_JOINT_DIMENSIONS:
             return False
         bounded = (layout.high - layout.low < 2**31).all()
         return bool(bounded and len(np.unique(self.survey.points, axis=0)) < _SURVEY_STEPS / 2)
@@ -94,6 +94,10 @@ class Untuned:
         }
         if agent == "q-learning" and self.is_table:
             settings |= {"learning_rate": 0.05, "exploration": {"epsilon": 0.2}}
+        elif family == "td" and self.is_hashed_table:
+            # Each of its many states wears off its own optimism, which must therefore be slight.
+            settings |= {"gamma": 0.9, "learning_rate": 0.5, "trace_decay": 0.5}
+            settings["initial_value"] /= 10
         elif family == "td":
             settings |= {"trace_decay": 0.9, "trace_tolerance": 0.01}
         return settings

@@ -83,7 +83,7 @@ class Coding(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
 
     def observation(self, observation: Any) -> Any:
         self.raw_observation = observation
-        return self.coder.encode_one(observation)
+        return self.coder.encode(observation, False)
 
 
 class TileCoding(Coding):

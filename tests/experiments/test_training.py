@@ -1,0 +1,48 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from toys import Sampler
+
+import gym_features as gf
+from gym_features.experiments.recipes import recipe_for
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("env_id", "floor"), [("CartPole-v1", 490), ("Acrobot-v1", -75)])
+def test_tuned_settings_solve_classic_control(env_id, floor):
+    assert gf.evaluate(gf.train(env_id), env_id).mean > floor
+
+
+@pytest.mark.parametrize("env_id", ["FrozenLake-v1", "Taxi-v4", "CliffWalking-v1"])
+def test_tuned_settings_find_an_optimal_policy(env_id):
+    env, agent = gym.make(env_id), gf.train(env_id)
+    policy, _ = agent.predict(np.arange(env.observation_space.n), deterministic=True)
+    shortfall = gf.optimal_values(env, agent.gamma) - gf.policy_values(env, policy, agent.gamma)
+    assert shortfall @ env.unwrapped.initial_state_distrib < 1e-9
+
+
+@pytest.mark.slow
+def test_an_untuned_task_with_a_hidden_prize_is_learnt():
+    agent = gf.train("MountainCarContinuous-v0", steps=100_000)
+    assert gf.evaluate(agent, "MountainCarContinuous-v0", episodes=10).mean > 80
+
+
+def test_tuned_bounds_are_dropped_when_a_wrapper_changes_the_observations():
+    env = gym.wrappers.FrameStackObservation(gym.make("CartPole-v1"), 2)
+    settings = recipe_for(env).coder_settings
+    assert len(settings["low"]) == 8
+    assert np.isfinite(settings["low"]).all()
+
+
+def test_a_coded_environment_is_not_coded_again():
+    env = gf.TileCoding(gym.make("MountainCar-v0"), tilings=3)
+    assert gf.train(env, steps=10).coder is env.coder
+
+
+def test_text_in_a_dict_is_left_out_and_few_states_become_a_hashed_table():
+    space = spaces.Dict(grid=spaces.Box(0, 1, (2, 3), np.uint8), mission=spaces.Text(9))
+    agent = gf.train(Sampler(space), steps=10)
+    assert list(agent.coder.input_space) == ["grid"]
+    assert agent.interface.is_table
+    assert len(gf.evaluate(agent, Sampler(space), episodes=2).returns) == 2

@@ -1,0 +1,71 @@
+"""Start-up, and the cache of compiled kernels."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gym_features
+
+ENCODE = "from gym_features.coders import AggregationCoder as A; print(A(0, 4, {}).encode({}))"
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a program on a copy of the package that has compiled nothing yet."""
+    source = Path(gym_features.__file__).parent
+    shutil.copytree(source, tmp_path / source.name, ignore=shutil.ignore_patterns("__pycache__"))
+
+    def start(program, **variables):
+        environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"} | variables
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(
+            [sys.executable, "-c", program], cwd=tmp_path, env=environment, **pipes
+        )
+
+    return start
+
+
+def test_import_is_light():
+    heavy = {"torch", "matplotlib", "pygame", "stable_baselines3", "scipy.sparse", "scipy.special"}
+    program = f"import sys, gym_features.agents; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_without_torch_the_install_line_is_given():
+    program = "import sys; sys.modules['torch'] = None; from gym_features.agents import DQN"
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert 'pip install "gym-features[sb3]"' in errors
+
+
+@pytest.mark.slow
+def test_kernels_are_cached_but_never_stale(start, tmp_path):
+    program = ENCODE.format(4, 1.5)
+    output, errors = start(program).communicate()
+    assert (output, "compiling" in errors) == ("1\n", True)
+    assert start(program).communicate() == ("1\n", "")
+    callee = tmp_path / "gym_features/coders/scaling.py"
+    callee.write_text(callee.read_text().replace("np.float64(point[index])", "point[index] + 2.0"))
+    assert start(program).communicate()[0] == "3\n"
+
+
+@pytest.mark.slow
+def test_processes_that_start_at_once_share_a_cold_cache(start):
+    points = ["1.5", "__import__('numpy').float32(2.5)", "1.5"]
+    for _ in ("cold", "warm"):
+        processes = [start(ENCODE.format(4, point)) for point in points]
+        assert [process.communicate()[0] for process in processes] == ["1\n", "2\n", "1\n"]
+
+
+@pytest.mark.slow
+def test_an_install_that_cannot_be_written_to_works(start, tmp_path):
+    # Permissions do not bind root, but nobody can make a folder where a file is.
+    for folder in [path.parent for path in tmp_path.rglob("__init__.py")]:
+        (folder / "__pycache__").touch()
+    nowhere = str(tmp_path / "gym_features/__pycache__")
+    assert (
+        start(ENCODE.format(4, 1.5), HOME=nowhere, XDG_CACHE_HOME=nowhere).communicate()[0] == "1\n"
+    )
