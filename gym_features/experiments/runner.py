@@ -50,7 +50,7 @@ def run_on_cluster(
             return
         for future in finished.next_batch():
             if future.status == "cancelled":
-                raise ConnectionError("The Dask scheduler has gone, or has cancelled the work.")
+                raise ConnectionError("The Dask scheduler has gone. Start it again to go on.")
             try:
                 result = future.result()
             except KilledWorker:

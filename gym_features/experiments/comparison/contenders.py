@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from gym_features.agents.base import LinearAgent
+from gym_features.agents.experts import checked_expert
 from gym_features.checks import number, one_of
 from gym_features.experiments.catalog import AGENTS, parameter_names
 from gym_features.experiments.comparison.plan import Task
 from gym_features.experiments.comparison.user_code import import_object
 from gym_features.experiments.recipes import CODERS, Recipe, recipe_for
+from gym_features.experiments.untuned import Untuned
 from gym_features.experiments.zoo import zoo_settings
 from gym_features.lazy import import_optional
 from gym_features.wrappers.coding import CODINGS
@@ -23,10 +25,9 @@ if TYPE_CHECKING:
     from gym_features.experiments.comparison.judge import Judge
 
 # name: "module:class", within this package
+_SB3 = {f"sb3-{name.lower()}": f"sb3_baselines:{name}" for name in ("DQN", "PPO", "A2C")}
 _BASELINES = {
-    "sb3-dqn": "sb3_baselines:DQN",
-    "sb3-ppo": "sb3_baselines:PPO",
-    "sb3-a2c": "sb3_baselines:A2C",
+    **_SB3,
     "imitation-bc": "imitation_baselines:ImitationBC",
     "imitation-dagger": "imitation_baselines:ImitationDAgger",
     "random": "contenders:RandomPolicy",
@@ -72,20 +73,20 @@ def load_maker(kind: str) -> Any:
     return getattr(import_optional(f"{__package__}.{module}", kind), name)
 
 
-def resolve(kind: str, task: Task, sample: gym.Env, given: dict[str, Any]) -> Recipe:
-    """Check the names of the `given` settings, and add the tuned ones. `sample` is the task's."""
-    settings = dict(given)
+def resolve(kind: str, task: Task, untuned: Untuned, given: dict[str, Any]) -> Recipe:
+    """Check the names of the `given` settings, and add the tuned ones."""
+    sample, settings = untuned.env, dict(given)
     coder = settings.pop("coder", None)
     if kind in AGENTS:
-        recipe = recipe_for(sample, kind, coder, task.steps, settings=settings)
+        recipe = recipe_for(sample, kind, coder, task.steps, settings=settings, fallback=untuned)
         return dataclasses.replace(recipe, env=task.id, env_arguments=task.arguments)
 
-    is_sb3 = kind.startswith("sb3-") and kind in _BASELINES
+    is_sb3 = kind in _SB3
     if coder is None:
         is_tuple = isinstance(sample.observation_space, gym.spaces.Tuple)
         coder = "one-hot" if is_sb3 and is_tuple else "none"  # SB3 takes no Tuple
     coder = one_of("coder", coder, CODERS)
-    coder_names = parameter_names(CODINGS[coder].coder_class) if coder != "none" else []
+    coder_names = [*parameter_names(CODINGS[coder].coder_class), "keys"] if coder != "none" else []
     coder_settings = {name: settings.pop(name) for name in coder_names if name in settings}
     needs_menu = kind == "sb3-dqn" and not isinstance(sample.action_space, gym.spaces.Discrete)
     levels = settings.pop("action_levels", 3 if needs_menu else None)
@@ -108,9 +109,12 @@ def coded(recipe: Recipe, raw_env: gym.Env) -> gym.Env:
 def build(recipe: Recipe, seed: int, new_env: Callable[[], gym.Env]) -> Any:
     """An untrained contender. `new_env` gives it raw environments."""
     if recipe.agent in AGENTS:
-        return recipe.make_agent(seed, new_env())
+        agent = recipe.make_agent(seed, new_env())
+        if AGENTS[recipe.agent].family == "imitation":
+            checked_expert(agent.expert, agent.env)  # cloning would miss it only in `learn`
+        return agent
     maker = load_maker(recipe.agent)
-    if recipe.agent in _BASELINES and recipe.agent.startswith("sb3-"):
+    if recipe.agent in _SB3:
         from gym_features.experiments.comparison.sb3_baselines import make_model
 
         return make_model(maker, lambda: coded(recipe, new_env()), seed, **recipe.agent_settings)

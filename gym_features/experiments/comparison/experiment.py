@@ -23,6 +23,7 @@ from gym_features.experiments.comparison.setups import SavedExpert, Setup, insta
 from gym_features.experiments.comparison.store import Store
 from gym_features.experiments.comparison.worker import check_setup
 from gym_features.experiments.recipes import CODERS, make_env
+from gym_features.experiments.untuned import Untuned
 
 MAX_CANDIDATES, MAX_RUNS = 100_000, 2_000_000
 _JUDGING_LIMITS = {
@@ -70,7 +71,7 @@ class _Checker:
         self.name, self.table, self.folder = description
         self.store, self.cleanup = store, cleanup
         self.problems: dict[str, str] = {}  # what: where
-        self.samples: dict[str, gym.Env] = {}  # by task
+        self.samples: dict[str, Untuned] = {}  # by task; each holds an environment
         self.experts: dict[str, SavedExpert] = {}
         self.setups: dict[str, Setup] = {}
 
@@ -121,7 +122,8 @@ class _Checker:
                 env_id, arguments = own.get("id", name), own.get("arguments", {})
                 if not (isinstance(env_id, str) and isinstance(arguments, dict)):
                     raise ValueError('Write id = "CartPole-v1", and arguments = {name = value}.')
-                env = self.samples[name] = self.cleanup.enter_context(make_env(env_id, arguments))
+                env = self.cleanup.enter_context(make_env(env_id, arguments))
+                self.samples[name] = Untuned(env)
                 threshold = own.get("threshold", _spec(env).reward_threshold)
                 threshold = None if threshold is None else number("threshold", threshold)
                 judged = {
@@ -153,12 +155,14 @@ class _Checker:
     def _entry(self, contender: _Contender) -> Entry:
         task, kind = contender.task, contender.kind
         sample = self.samples[task.name]
-        spec = gym.registry[_spec(sample).id]
+        spec = gym.registry[_spec(sample.env).id]
         modules = user_code.modules_behind(kind, task.id, spec)
         code = {name: user_code.digest_on_disk(name) for name in modules}
         user_code.check_imported(code)
         release, candidates = installed_version("gym-features"), []
         for settings, named in grid.grid_points(contender.settings):
+            if not user_code.is_stock(spec):  # settings may come from random play
+                user_code.seed_global_generators(0)
             recipe = contenders.resolve(kind, task, sample, settings)
             used = {"coder": recipe.coder, **recipe.coder_settings, **recipe.agent_settings}
             expert = None

@@ -71,7 +71,7 @@ def _beside_baselines(env_id: str) -> dict[str, Any]:
     """Those of our agents that suit the task, SB3's where installed, and the random policy."""
     user_code.search_in(str(Path.cwd()))
     with make_env(env_id, {}) as env:
-        agents = ["sarsa", "q-learning", *["dyna-q"] * untuned.is_small_table(env)]
+        agents = ["sarsa", "q-learning", *["dyna-q"] * untuned.Untuned(env).is_table]
         has_expert = hasattr(env.unwrapped, "expert_action")
     if importlib.util.find_spec("stable_baselines3") is None:
         cure = 'pip install "gym-features[sb3]"'

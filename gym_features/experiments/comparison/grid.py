@@ -11,6 +11,7 @@ _LIST_DEPTH = {
     "low": 1,
     "high": 1,
     "periodic": 1,
+    "keys": 1,
     "net_arch": 1,
     "groups": 2,
     "offsets": 2,

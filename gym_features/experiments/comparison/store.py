@@ -15,6 +15,7 @@ from gym_features.storage import atomic_write
 
 FORMAT, FORMAT_VERSION = "gym-features results", 1
 PLAN_FILE, TABLE_FILE, PAGE_FILE = "plan.json", "runs.csv", "report.html"
+_RUN_FILES = "[0-9]*-*.jsonl"
 
 
 class Run(NamedTuple):
@@ -47,9 +48,9 @@ class Store:
 
     def check_ours(self) -> None:
         """Raise if using the folder would overwrite what something else has written."""
-        if (self.folder / PLAN_FILE).exists() and not (self.folder / "store").is_dir():
+        if (self.folder / PLAN_FILE).exists():
             self.read_plan()
-        elif not (self.folder / "store").is_dir():
+        elif not any(self.folder.glob(f"store/*/{_RUN_FILES}")):
             for name in (TABLE_FILE, PAGE_FILE):
                 if (self.folder / name).exists():
                     raise FileExistsError(
@@ -105,7 +106,7 @@ class Store:
         return self.folder / "store" / key
 
     def _read(self, key: str) -> Iterator[tuple[int, Run]]:
-        for path in sorted(self._shelf(key).glob("[0-9]*.jsonl")):
+        for path in sorted(self._shelf(key).glob(_RUN_FILES)):
             try:
                 with path.open(encoding="utf-8-sig") as lines:
                     for line in filter(str.strip, lines):

@@ -121,6 +121,11 @@ def _connected(scheduler: Any) -> Iterator[Any]:
     if isinstance(scheduler, distributed.Client):
         yield scheduler
         return
+    if isinstance(scheduler, str):
+        try:
+            distributed.comm.get_address_host_port(scheduler)
+        except ValueError as error:
+            raise ValueError(f"Give the scheduler as tcp://HOST:PORT ({error}).") from None
     try:
         client = distributed.Client(scheduler, set_as_default=False)
     except OSError as error:

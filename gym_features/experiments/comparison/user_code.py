@@ -2,11 +2,13 @@
 
 import hashlib
 import importlib
+import random
 import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 # Versions stand for the code of these. A script is left out, as it also holds the experiment.
@@ -31,6 +33,18 @@ def import_object(path: str) -> Any:
     if not callable(found):
         raise ValueError(f"The module {module} has no class or function named {name!r}.")
     return found
+
+
+def is_stock(spec: EnvSpec) -> bool:
+    return str(spec.entry_point).startswith(("gym_features.", "gymnasium."))
+
+
+def seed_global_generators(seed: int) -> None:
+    """Others' code may draw from these, and must not depend on what ran here before."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
 
 
 def modules_behind(agent: str, env_id: str, spec: EnvSpec) -> list[str]:

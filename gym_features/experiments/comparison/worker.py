@@ -2,7 +2,6 @@
 
 import dataclasses
 import platform
-import random
 import sys
 import threading
 import time
@@ -13,7 +12,6 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-import numpy as np
 from numba.core import event
 
 from gym_features.envs.twins import TWINS
@@ -104,8 +102,8 @@ def _build(setup: Setup, seed: int, cleanup: ExitStack) -> tuple[Any, Any]:
     if setup.expert is not None:
         settings = recipe.agent_settings | {"expert": setup.expert.load()}
         recipe = dataclasses.replace(recipe, agent_settings=settings)
-    if recipe.agent not in AGENTS or setup.code:
-        _seed_global_generators(seed)
+    if recipe.agent not in AGENTS or not user_code.is_stock(setup.spec):
+        user_code.seed_global_generators(seed)
     agent = contenders.build(recipe, seed, new_env)
     if hasattr(agent, "close"):
         cleanup.callback(agent.close)
@@ -139,14 +137,6 @@ def _prepared(setup: Setup) -> Iterator[None]:
             cleanup.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
         yield
-
-
-def _seed_global_generators(seed: int) -> None:
-    """Others' code may draw from these, and must not depend on what ran here before."""
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
 
 
 def _versions(kind: str) -> dict[str, str]:

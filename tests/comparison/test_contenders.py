@@ -1,0 +1,161 @@
+import json
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numba.core import event
+
+import gym_features as gf
+from gym_features.experiments.comparison.judge import Judge, Stopwatch
+from gym_features.experiments.comparison.plan import Judging
+from gym_features.experiments.recipes import recipe_for
+
+QUICK = {"seeds": 1, "episodes": 2, "checkpoints": 3, "checkpoint_episodes": 1}
+
+
+def stored(result, agent):
+    key = result[result.plan.tasks[0].name, agent].chosen.key
+    files = sorted((result.folder / "store" / key).iterdir())
+    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("env", "agent", "steps"),
+    [("MountainCar-v0", "sarsa", 40_000), ("BlockingMaze-v0", "dyna-q", 4000)],
+)
+def test_a_run_is_what_train_and_evaluate_give(env, agent, steps):
+    experiment = {"envs": [env], "agents": [agent], "seeds": 3, "steps": steps}
+    result = gf.compare(experiment | {"max_episode_steps": 180}, "out", workers=1)
+    run = stored(result, agent)[-1]
+    recipe = recipe_for(env, agent, steps=steps)
+    judge = Judge(Judging(), steps, seed=2)
+    judge.arena = lambda policy, episodes, seed: float(
+        gf.evaluate(policy, recipe.judging_env(policy), episodes, seed, max_steps=180)
+    )
+
+    def look(learner):
+        judge.look(learner, learner.num_timesteps)
+
+    recipe.make_agent(2).learn(steps, look, callback_interval=steps // 10)
+    judge.finish(gf.train(env, agent, steps=steps, seed=2))
+    assert len(set(run["returns"])) > 1
+    assert (run["steps"], run["returns"]) == (judge.curve["steps"], judge.curve["returns"])
+    assert run["seconds"] == sorted(run["seconds"])
+
+
+def test_weights_that_diverge_are_recorded():
+    agents = {"sarsa": {"learning_rate": 50}, "random": {}}
+    experiment = {"envs": ["MountainCar-v0"], "agents": agents, "steps": 20_000, **QUICK}
+    result = gf.compare(experiment, "out", workers=1)
+    assert result["MountainCar-v0", "sarsa"].statuses == {"diverged": 1}
+    assert result["MountainCar-v0", "random"].returns == {0: -200}
+
+
+def test_the_clock_stands_still_for_compilation():
+    def work():
+        began = time.process_time()
+        while time.process_time() == began:
+            pass
+
+    watch = Stopwatch()
+    with event.install_listener("numba:compiler_lock", watch):
+        watch.resume()
+        work()
+        with event.trigger_event("numba:compiler_lock"):
+            before = watch.cpu
+            with event.trigger_event("numba:compiler_lock"):
+                work()
+            work()
+            watch.pause()
+    assert watch.cpu == before > 0
+
+
+@pytest.mark.parametrize(
+    ("steps", "checkpoints", "schedule"),
+    [(100, 4, [25, 50, 75, 100]), (10, 3, [3, 6, 10]), (2, 10, [1, 2]), (7, 1, [7])],
+)
+def test_checkpoints_end_on_the_budget(steps, checkpoints, schedule):
+    assert Judging(checkpoints=checkpoints).schedule(steps) == schedule
+
+
+def test_sb3_gets_the_zoos_settings_and_learns_from_no_more_than_the_budget(monkeypatch):
+    from stable_baselines3 import PPO
+
+    updates, train = [], PPO.train
+    monkeypatch.setattr(
+        PPO, "train", lambda self: (updates.append(self.num_timesteps), train(self))
+    )
+    agents = {"sb3-ppo": {"n_epochs": 1}}
+    for steps, expected in ((512, [256, 512]), (511, [256])):  # 8 environments, 32 steps each
+        updates.clear()
+        experiment = {"envs": ["CartPole-v1"], "agents": agents, "steps": steps, **QUICK}
+        (run,) = stored(gf.compare(experiment, "out", workers=1), "sb3-ppo")
+        assert updates == expected
+        assert run["steps"] == [168, 336, steps]
+    used = run["settings"]["agent_settings"]
+    assert (used["n_envs"], used["gamma"], used["n_epochs"]) == (8, 0.98, 1)
+    assert "stable_baselines3" in run["versions"]
+
+
+def test_evaluation_along_the_way_changes_nothing_that_sb3_learns():
+    agents = {"sb3-a2c": {"normalize": True}, "sb3-dqn": {"learning_starts": 0, "batch_size": 4}}
+    agents["sb3-dqn"] |= {"gradient_steps": 4, "train_freq": 32}
+    experiment = {"envs": ["CartPole-v1"], "agents": agents, "steps": 200, **QUICK, "episodes": 5}
+    often, once = (gf.compare(experiment | {"checkpoints": n}, "out", workers=1) for n in (5, 1))
+    for agent in agents:
+        assert stored(often, agent)[0]["final_return"] == stored(once, agent)[0]["final_return"] > 0
+
+
+@pytest.mark.filterwarnings("ignore:Dimensions")
+@pytest.mark.parametrize(
+    ("env", "agents"),
+    [
+        ("Blackjack-v1", {"sb3-ppo": {}, "sb3-dqn": {}, "dqn": {}}),
+        ("Pendulum-v1", {"sb3-dqn": {"coder": "tiles", "tilings": 2}, "sb3-a2c": {}}),
+        ("CartPole-v1", {"stable_baselines3:A2C": {"policy": "MlpPolicy", "device": "cpu"}}),
+    ],
+)
+def test_deep_contenders_run_on_awkward_spaces(env, agents):
+    experiment = {"envs": [env], "agents": agents, "steps": 60, "max_episode_steps": 20, **QUICK}
+    result = gf.compare(experiment, "out", workers=1)
+    assert [stored(result, agent)[0]["steps"] for agent in agents] == [[20, 40, 60]] * len(agents)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"gama": 0.9}, "Did you mean 'gamma'"), ({"gamma": "0.9"}, "must be a finite number")],
+)
+def test_sb3s_settings_are_checked_first(settings, message):
+    experiment = {"envs": ["CartPole-v1"], "agents": {"sb3-ppo": settings}, "steps": 9, **QUICK}
+    with pytest.raises(ValueError, match=message):
+        gf.compare(experiment, "out")
+
+
+def test_cloning_and_dagger_copy_a_saved_expert_whose_content_is_a_setting():
+    expert = gf.train("MountainCar-v0", "sarsa", steps=200_000)
+    expert.save("expert.npz")
+    copying = {"expert": "expert.npz", "updates": 100}
+    agents = {"bc": copying, "dagger": copying | {"steps_per_round": 300}}
+    experiment = {"envs": ["MountainCar-v0"], "agents": agents, "steps": 900, **QUICK}
+    result = gf.compare(experiment, "out", workers=1)
+    assert [stored(result, agent)[0]["steps"] for agent in agents] == [[900], [300, 600, 900]]
+    assert all(row["final_return"] > -200 for row in result.runs())
+    expert.weights = np.zeros_like(expert.weights)
+    expert.save("expert.npz")
+    again = gf.compare(experiment | {"agents": {"bc": copying}}, "out", workers=1)
+    assert again["MountainCar-v0", "bc"].returns == {0: -200}
+
+
+def test_cloning_with_no_expert_is_refused_before_anything_runs():
+    with pytest.raises(ValueError, match="There is no expert"):
+        gf.compare({"envs": ["MountainCar-v0"], "agents": ["bc"], "steps": 9, **QUICK}, "out")
+
+
+def test_changing_what_an_id_is_registered_as_starts_afresh(climb, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    for noise in (0, 1):
+        spec = gym.envs.registration.EnvSpec("Own-v0", "compare_toys:Echo", kwargs={"noise": noise})
+        monkeypatch.setitem(gym.registry, "Own-v0", spec)
+        assert climb(top={"envs": ["Own-v0"]}, a={}).executed == 5
