@@ -95,7 +95,7 @@ class Model(NamedTuple):
         if not self.is_random(number):
             return self.pairs[number].reward, self.pairs[number].next_state
         history = self.histories[number]
-        chance = np.int64(uniform(stream) * self.tries(history))
+        chance = int(uniform(stream) * self.tries(history))
         index = draw(self.cumulative, history.first, history.first + history.width, chance)
         return self.outcomes[index].reward, self.outcomes[index].next_state
 

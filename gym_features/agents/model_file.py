@@ -63,7 +63,7 @@ def checked_column(columns: dict[str, np.ndarray], name: str, length: int, *limi
     if column.shape != (length,) or column.dtype.kind not in ("iub" if limits else "f"):
         raise ValueError(f"its {name} has the wrong shape or type")
     column = column.astype(np.int64 if limits else float)
-    if not (np.clip(column, *limits) == column if limits else np.isfinite(column)).all():
+    if not (column.clip(limits[0], limits[1]) == column if limits else np.isfinite(column)).all():
         raise ValueError(f"its {name} is out of range")
     return column
 

@@ -180,7 +180,8 @@ class PlanningAgent(ControlAgent):
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         super().restore(arrays)
-        self._model = model_from_columns(arrays, *self._model.slots.shape, self.num_timesteps)
+        size = self.coder.n_features, self.n_actions
+        self._model = model_from_columns(arrays, *size, self.num_timesteps)
         self._progress["updates"] = checked_column(arrays, "planning_updates", 1, 0, NO_LIMIT)
         self._progress["masked"] = self._blocked.any()
 

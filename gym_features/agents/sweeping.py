@@ -45,7 +45,7 @@ class SweepingRule(NamedTuple):
         while made < updates and queue.top_priority() > self.threshold:
             number = queue.pop()
             pair, error = planner.model.pairs[number], self.error(q, number, now)
-            state = np.int64(pair.weight) // len(q.actions)
+            state = pair.weight // len(q.actions)
             before = q.best(state)
             q.correct(pair, error)
             queue.entries[number].error = (1 - q.step_size) * error

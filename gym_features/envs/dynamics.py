@@ -64,7 +64,7 @@ def explaining_failure(dynamics: Any, states: np.ndarray) -> Iterator[None]:
         raise TypeError(
             f"{type(dynamics).__name__} could not be compiled:\n{cause}\n"
             "The class needs @gf.compiled, and each function that it calls @gf.kernel. Its fields "
-            "must be numbers, arrays or tuples, and `step` must give (observation, reward, terminated)."
+            "must be numbers, arrays or tuples. `step` gives (observation, reward, terminated)."
         ) from None
 
 

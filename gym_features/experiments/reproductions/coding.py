@@ -172,7 +172,7 @@ def _pond_figure(truth: np.ndarray, learnt: np.ndarray, errors: np.ndarray) -> F
         return axes.imshow(surface.reshape(side, side).T, origin="lower", **style)
 
     figure = Figure(figsize=(13, 9), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=(1.75, 1))
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.75, 1))[:, 0]
     colors = {"cmap": "RdYlBu", "vmin": -60, "vmax": 60}
     panels = top.subplots(3, len(POND_CODINGS))
     for index, name in enumerate(POND_CODINGS):
