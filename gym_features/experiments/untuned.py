@@ -13,6 +13,7 @@ from gym_features.wrappers.bounds import Survey, survey
 from gym_features.wrappers.coding import chosen_space
 
 _SURVEY_STEPS = 5000
+_SETTLING = 1000
 _GAMMA = 0.99
 _MAX_TABLE = 2**20
 _MAX_JOINT_DIMENSIONS = 4
@@ -83,6 +84,8 @@ class Untuned:
         return settings
 
     def agent_settings(self, family: str, agent: str) -> dict[str, Any]:
+        if family == "dqn":
+            return {"final_learning_rate": 0.0}
         if family not in ("td", "planning"):
             return {}
         settings: dict[str, Any] = {
@@ -120,7 +123,8 @@ class Untuned:
 
     def _optimistic_value(self) -> float:
         """Somewhat above what random play suggests, so that untried actions get tried."""
-        _, _, rewards, terminated = self.survey
+        # A wrapper that normalizes rewards needs the first steps to settle.
+        rewards, terminated = self.survey.rewards[_SETTLING:], self.survey.terminated[_SETTLING:]
         running = rewards[~terminated] if not terminated.all() else np.zeros(1)
         level = (max(running.mean(), 0) + running.std()) / (1 - _GAMMA)
         prize = rewards[terminated].max(initial=0) if rewards.any() else 1.0
@@ -129,6 +133,7 @@ class Untuned:
 
 def dqn_policy(env: gym.Env) -> str:
     space = env.observation_space
-    if isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
-        return "CodedPolicy"
-    return "MultiInputPolicy" if isinstance(space, gym.spaces.Dict) else "MlpPolicy"
+    if isinstance(space, gym.spaces.Dict):
+        return "MultiInputPolicy"
+    is_image = isinstance(space, gym.spaces.Box) and len(space.shape) == 3
+    return "MlpPolicy" if is_image else "CodedPolicy"

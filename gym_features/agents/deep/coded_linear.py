@@ -9,9 +9,8 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
-from gym_features.jit import bind, compiled, kernel
-
-INITIAL_DEVIATION = 0.05
+from gym_features import checks
+from gym_features.jit import bind, compiled, kernel, long_loops
 
 
 @compiled
@@ -49,14 +48,18 @@ class CodedLinear(nn.Module):
     transposed: the weights of one feature lie together, and we call them its row.
     """
 
-    def __init__(self, space: spaces.Space, width: int) -> None:
+    def __init__(self, space: spaces.Space, width: int, deviation: float | None = None) -> None:
         super().__init__()
         self.space = space
         self.layout, self.dtype = _layout_of(space)
         self.n_inputs = math.prod(space.shape or ())
         self.weight = nn.Parameter(torch.empty(spaces.flatdim(space), width).t())
         self.bias = nn.Parameter(torch.zeros(width))
-        nn.init.normal_(self.weight.t(), std=INITIAL_DEVIATION)
+        if deviation is None:
+            # A row that is seldom active keeps its first weights, as noise, so it starts small.
+            # Graded features are all trained at once, and need the variety of a wide start.
+            deviation = 2 / math.sqrt(self.n_inputs) if isinstance(space, spaces.Box) else 0.05
+        nn.init.normal_(self.weight.t(), std=checks.number("initial_deviation", deviation, 0))
         # If set, the gradient of `weight` goes here, and `weight.grad` stays None.
         self.row_gradient: RowGradient | None = None
         inputs, table = np.zeros((1, 1), self.dtype), np.zeros((1, 1), np.float32)
@@ -148,7 +151,7 @@ def _layout_of(space: spaces.Space) -> tuple[Indices | Amounts, Any]:
     )
 
 
-@kernel
+@long_loops
 def _first_invalid(layout: Indices | Amounts, inputs: np.ndarray) -> int:
     for i in range(len(inputs)):
         allowed = True
@@ -159,7 +162,7 @@ def _first_invalid(layout: Indices | Amounts, inputs: np.ndarray) -> int:
     return -1
 
 
-@kernel
+@long_loops
 def _sum_rows(
     layout: Indices | Amounts,
     inputs: np.ndarray,
@@ -176,7 +179,7 @@ def _sum_rows(
                 _add_scaled(sums[i], amount, rows[row])
 
 
-@kernel
+@long_loops
 def _add_rows(
     layout: Indices | Amounts,
     rows: np.ndarray,

@@ -27,13 +27,16 @@ class CodedQNetwork(QNetwork):
         net_arch: list[int],
         activation_fn: type[nn.Module] = nn.ReLU,
         normalize_images: bool = True,
+        initial_deviation: float | None = None,
     ) -> None:
         # QNetwork's own constructor would build the dense first layer.
         BasePolicy.__init__(self, observation_space, action_space)
         self.net_arch, self.activation_fn = net_arch, activation_fn
         widths = [checks.whole_number("A width in net_arch", width) for width in net_arch]
         layers = create_mlp(1, int(action_space.n), widths, activation_fn)
-        layers[0] = CodedLinear(observation_space, [*widths, int(action_space.n)][0])
+        layers[0] = CodedLinear(
+            observation_space, [*widths, int(action_space.n)][0], initial_deviation
+        )
         self.q_net = nn.Sequential(*layers)
 
     def forward(self, obs: Any) -> torch.Tensor:
@@ -52,6 +55,8 @@ class CodedPolicy(DQNPolicy):
 
     Args:
         net_arch: The widths of the hidden layers: `[64]` if left out, `[]` for a linear function.
+        initial_deviation: Of the first layer's weights. Left out, 0.05 for indices and binary
+            features, and 2 / sqrt(features) for a Box.
         optimizer_class: `RowAdam` updates only the rows that a batch uses. Any other optimizer gets
             a dense gradient, whose cost grows with the number of features.
     """
@@ -63,11 +68,13 @@ class CodedPolicy(DQNPolicy):
         lr_schedule: Schedule,
         net_arch: list[int] | None = None,
         *,
+        initial_deviation: float | None = None,
         optimizer_class: type[torch.optim.Optimizer] = RowAdam,
         **kwargs: Any,
     ) -> None:
         if kwargs.get("features_extractor_class", FlattenExtractor) is not FlattenExtractor:
             raise ValueError('CodedPolicy takes no features_extractor_class: use "MlpPolicy".')
+        self.initial_deviation = initial_deviation
         super().__init__(
             observation_space,
             action_space,
@@ -86,7 +93,7 @@ class CodedPolicy(DQNPolicy):
                 value.attach(first)
 
     def make_q_net(self) -> CodedQNetwork:
-        return CodedQNetwork(**self.net_args)  # type: ignore[arg-type]
+        return CodedQNetwork(**self.net_args, initial_deviation=self.initial_deviation)  # type: ignore[arg-type]
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         return self

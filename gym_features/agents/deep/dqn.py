@@ -12,7 +12,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedule
-from stable_baselines3.common.utils import polyak_update
+from stable_baselines3.common.utils import LinearSchedule, polyak_update
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from gym_features import checks
@@ -48,15 +48,18 @@ class DQN(stable_baselines3.DQN):
 
     Args:
         policy: "CodedPolicy", or any of SB3's.
+        final_learning_rate: Move the learning rate in a straight line to this one over `learn`.
         n_steps: The length of the returns. Left out, 4; or 1 with a `replay_buffer_class`.
         exploration: `EpsilonGreedy`, `Boltzmann` or `RandomNoise`, in place of SB3's epsilon.
         double: Choose the next action by the trained network, and value it by the target network.
         prioritized: Replay transitions in proportion to |TD error| ** `priority_alpha`.
         priority_beta: The exponent of the importance weights at first. It rises to 1 over `learn`.
+        huber_delta: The TD error beyond which the loss grows in a straight line. SB3's is 1.
         use_masks: Follow `info["action_mask"]`, in acting and in targets.
 
     Attributes:
         coder: The coder of the environment's coding wrapper, or None for raw observations.
+        episode_returns, episode_lengths: Of every training episode that SB3's `Monitor` reported.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
@@ -73,6 +76,7 @@ class DQN(stable_baselines3.DQN):
         learning_starts: int = 500,
         batch_size: int = 128,
         *,
+        final_learning_rate: float | None = None,
         train_freq: int | tuple[int, str] = 16,
         gradient_steps: int = 4,
         n_steps: int | None = None,
@@ -84,12 +88,17 @@ class DQN(stable_baselines3.DQN):
         prioritized: bool = False,
         priority_alpha: float = 0.6,
         priority_beta: float = 0.4,
+        huber_delta: float = 1.0,
         use_masks: bool = True,
         _init_setup_model: bool = True,
         **kwargs: Any,
     ) -> None:
         if not callable(learning_rate):
             learning_rate = checks.number("learning_rate", learning_rate, 0)
+        if final_learning_rate is not None:
+            start = checks.number("With final_learning_rate, learning_rate", learning_rate)
+            end = checks.number("final_learning_rate", final_learning_rate, 0)
+            learning_rate = LinearSchedule(start, end, end_fraction=1.0)
         super().__init__(
             policy,
             env,
@@ -117,13 +126,31 @@ class DQN(stable_baselines3.DQN):
         self.prioritized = checks.flag("prioritized", prioritized)
         self.priority_alpha = checks.number("priority_alpha", priority_alpha, 0, 1)
         self.priority_beta = checks.number("priority_beta", priority_beta, 0, 1)
+        self.huber_delta = checks.positive("huber_delta", huber_delta)
         self.use_masks = checks.flag("use_masks", use_masks)
         self.format_version = dqn_file.FORMAT_VERSION
         coder = None if self.env is None else find_coder(self.env)
         self.coder_settings = None if coder is None else coder.settings()
         self.remembered_masks: dict[str, list[int]] = {}
+        self.episode_returns: list[float] = []
+        self.episode_lengths: list[int] = []
+        self.is_learning = False
         if _init_setup_model:
             self._setup_model()
+
+    def learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Self:
+        """As in SB3."""
+        if self.env is None:
+            raise ValueError("This model has no environment to learn from: give `load` an env=.")
+        total_timesteps = checks.whole_number("total_timesteps", total_timesteps, 0)
+        self.is_learning = True
+        try:
+            return super().learn(total_timesteps, *args, **kwargs)
+        except BaseException:
+            self._last_obs = None  # the environment may have moved on from it
+            raise
+        finally:
+            self.is_learning = False
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._update_learning_rate(self.policy.optimizer)
@@ -243,7 +270,7 @@ class DQN(stable_baselines3.DQN):
         else:
             super()._setup_model()
         self._q = q_function_of(self.policy)
-        self._loss = TDLoss()
+        self._loss = TDLoss(self.huber_delta)
         self._masks = MaskTracker(self.observation_space, self.action_space, self.remembered_masks)
 
     def _setup_with_own_buffer(self) -> None:
@@ -271,12 +298,9 @@ class DQN(stable_baselines3.DQN):
         reset_num_timesteps: bool = True,
         *args: Any,
     ) -> Any:
-        if self.env is None:
-            raise ValueError("This model has no environment to learn from: give `load` an env=.")
         resets = reset_num_timesteps or self._last_obs is None
         if resets and isinstance(self.replay_buffer, Replay):
             self.replay_buffer.cut_episodes()
-        total_timesteps = checks.whole_number("total_timesteps", total_timesteps, 0)
         prepared = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args)
         self._q = q_function_of(self.policy)
         if resets and self.use_masks:
@@ -323,7 +347,6 @@ class DQN(stable_baselines3.DQN):
         infos: Any,
     ) -> None:
         if not all(map(math.isfinite, reward.tolist())):
-            self._last_obs = None
             raise ValueError(
                 f"The environment gave the reward {reward} at step {self.num_timesteps:,}. "
                 "Rewards must be finite numbers."
@@ -331,6 +354,13 @@ class DQN(stable_baselines3.DQN):
         super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
         if self.use_masks:
             self._masks.after_step(self.env, new_obs, dones, infos, replay_buffer)
+
+    def _update_info_buffer(self, infos: list[dict[str, Any]], dones: Any = None) -> None:
+        super()._update_info_buffer(infos, dones)
+        for info in infos:
+            if (episode := info.get("episode")) is not None:
+                self.episode_returns.append(float(episode["r"]))
+                self.episode_lengths.append(int(episode["l"]))
 
     def _on_step(self) -> None:
         self._n_calls += 1
@@ -344,8 +374,8 @@ class DQN(stable_baselines3.DQN):
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
 
     def _excluded_save_params(self) -> list[str]:
-        streams = "_acting_stream", "_prediction_stream"
-        return [*super()._excluded_save_params(), "coder", "_q", "_loss", "_masks", *streams]
+        rebuilt = "coder", "_q", "_loss", "_masks", "_acting_stream", "_prediction_stream"
+        return [*super()._excluded_save_params(), "is_learning", *rebuilt]
 
     def _diverged(self) -> Exception:
         return ValueError(

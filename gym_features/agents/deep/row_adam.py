@@ -9,7 +9,7 @@ import torch
 
 from gym_features import checks
 from gym_features.agents.deep.coded_linear import CodedLinear, RowGradient
-from gym_features.jit import bind, kernel
+from gym_features.jit import bind, long_loops
 
 # Moments below this become zero: arithmetic on subnormal floats is many times slower.
 _NEGLIGIBLE = np.float32(1e-30)
@@ -117,7 +117,7 @@ class RowAdam(torch.optim.Optimizer):
         self._adam(rows, gradient, weights, mean, square, scale, rate, beta1, beta2, eps)
 
 
-@kernel
+@long_loops
 def _adam(
     rows: np.ndarray,
     gradients: np.ndarray,

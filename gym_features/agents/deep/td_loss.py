@@ -7,13 +7,15 @@ from gym_features.jit import bind, kernel
 
 
 class TDLoss:
-    """The importance-weighted mean Huber loss of a batch's TD errors."""
+    """The importance-weighted mean Huber loss of a batch's TD errors: squared up to `delta`."""
 
-    def __init__(self) -> None:
+    def __init__(self, delta: float) -> None:
         table, column = np.zeros((1, 1), np.float32), np.zeros(1, np.float32)
         masks, actions = np.zeros((1, 1), np.int8), np.zeros(1, np.int64)
         self._bootstrap = bind(_bootstrap, like=(table, table, masks, column))
-        self._huber = bind(_huber, like=(table, actions, column, column, column, table))
+        self._huber = bind(
+            _huber, float(delta), like=(table, actions, column, column, column, table)
+        )
 
     def targets(self, batch: Batch, next_values: np.ndarray, ranking: np.ndarray) -> np.ndarray:
         """The return, plus the discounted `next_values` of the legal action first in `ranking`.
@@ -52,6 +54,7 @@ def _bootstrap(values: np.ndarray, ranking: np.ndarray, masks: np.ndarray, out: 
 
 @kernel
 def _huber(
+    delta: float,
     values: np.ndarray,
     actions: np.ndarray,
     targets: np.ndarray,
@@ -65,7 +68,7 @@ def _huber(
         if not 0 <= actions[i] < n_actions:
             return -1.0
         errors[i] = error = targets[i] - values[i, actions[i]]
-        clipped = min(max(error, -1.0), 1.0)
+        clipped = min(max(error, -delta), delta)
         loss += weights[i] * clipped * (error - clipped / 2)
         gradient[i, actions[i]] = -weights[i] * clipped / count
     return loss / count

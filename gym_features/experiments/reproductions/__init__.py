@@ -43,6 +43,10 @@ REPRODUCTIONS: dict[str, tuple[str, str]] = {
     "shortcut-maze": ("planning:shortcut_maze", "Figure 8.5: Dyna-Q+ when a shortcut opens"),
     "prioritized-sweeping": ("planning:prioritized_sweeping", "Example 8.4: against Dyna-Q"),
     # DQN
+    "dqn-input": ("dqn:inputs", "DQN on MountainCar: raw against tile-coded observations"),
+    "dqn-exploration": ("dqn:exploration", "DQN on MountainCar: epsilon-greedy against Boltzmann"),
+    "dqn-replay": ("dqn:replay", "DQN on MountainCar: uniform against prioritized replay, by size"),
+    "dqn-sarsa": ("dqn:beside_sarsa", "DQN beside linear SARSA on the same tiles: steps and time"),
     # Imitation
     "causal-confusion": (
         "imitation:causal_confusion",

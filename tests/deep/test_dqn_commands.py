@@ -1,0 +1,139 @@
+"""DQN through our command line, the reproductions and the RL Zoo's command line."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import joblib
+import numpy as np
+import pytest
+import stable_baselines3 as sb3
+import yaml
+from deep.dqn_cases import car, weights
+from PIL import Image
+from typer.testing import CliRunner
+
+import gym_features as gf
+from gym_features.agents import DQN, CodedPolicy
+from gym_features.cli import app
+from gym_features.experiments import zoo
+from gym_features.experiments.reproductions import REPRODUCTIONS
+from gym_features.experiments.reproductions import dqn as reproductions
+from gym_features.experiments.reproductions.dqn_curves import first_reaching
+
+ZOO_CONFIG = Path(__file__).parents[2] / "examples" / "zoo_dqn.yml"
+
+
+def run(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def test_train_evaluate_and_record(tmp_path):
+    settings = "--set", "prioritized=true", "--set", "temperature=0.5", "--set", "tilings=4"
+    options = "--agent", "dqn", "--steps", 800, "--episodes", 1, "--out", tmp_path
+    run("train", "MountainCar-v0", *options, *settings)
+    model = gf.load(tmp_path)
+    assert (model.prioritized, model.exploration.temperature, model.coder.tilings) == (True, 0.5, 4)
+    assert model.episode_lengths == [200] * 4
+    assert (tmp_path / "curve.png").exists()
+    expected = gf.evaluate(model, "MountainCar-v0", episodes=2)
+    assert str(expected) in run("evaluate", tmp_path, "--episodes", 2)
+    run("record", tmp_path, "--max-steps", 5)
+    with Image.open(tmp_path / "agent.gif") as film:
+        assert film.is_animated
+
+
+@pytest.mark.parametrize("task", ["Blackjack-v1", "FrozenLake-v1", "Pendulum-v1", "Acrobot-v1"])
+def test_train_finds_a_coding_for_any_task(task):
+    model = gf.train(task, "dqn", steps=64, learning_starts=16)
+    assert isinstance(model.policy, CodedPolicy)
+    assert model.logger.name_to_value["train/n_updates"] == 12
+    assert model.logger.name_to_value["train/learning_rate"] == 0
+
+
+def test_evaluating_in_a_callback_changes_nothing():
+    def evaluate(scope, _):
+        if scope["self"].num_timesteps == 70:
+            gf.evaluate(scope["self"], episodes=1, max_steps=5)
+        return True
+
+    models = (DQN("CodedPolicy", car(), learning_starts=32, seed=0) for _ in range(2))
+    plain, watched = (
+        model.learn(160, each) for model, each in zip(models, (None, evaluate), strict=True)
+    )
+    assert (weights(plain) == weights(watched)).all()
+
+
+@pytest.mark.slow
+def test_the_tuned_settings_balance_the_pole():
+    model = gf.train("CartPole-v1", "dqn", seed=0)
+    assert gf.evaluate(model, episodes=10, seed=1).mean >= 475
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "arms"), [("input", 4), ("exploration", 3), ("replay", 6), ("sarsa", 2)]
+)
+def test_each_reproduction_reports_every_arm(name, arms):
+    experiment = getattr(reproductions, REPRODUCTIONS[f"dqn-{name}"][0].partition(":")[2])
+    with joblib.parallel_config("sequential"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reproductions, "_POINTS", 2)
+        patch.setattr(reproductions, "_SARSA_STEPS_PER_STEP", 1)
+        rows, figure = experiment(runs=1, steps=600)
+    returns = [row.measured.mean for row in rows if "return" in row.label.partition(":")[2]]
+    assert len(returns) == arms
+    assert all(-200 <= each < -80 for each in returns)
+    assert len({line.get_label() for axes in figure.axes for line in axes.lines}) == arms
+
+
+def test_a_curve_reaches_a_threshold_at_its_first_crossing():
+    curve = np.array([[10, 0.1, -200], [20, 0.2, -110], [30, 0.3, -150], [40, 0.4, -100]])
+    assert first_reaching(curve, -110).tolist() == [20, 0.2]
+    assert np.isinf(first_reaching(curve, -90)).all()
+
+
+@pytest.mark.slow
+def test_the_config_trains_through_the_rl_zoo(tmp_path):
+    command = [sys.executable, "-m", "rl_zoo3.train", "--algo", "dqn", "--env", "MountainCar-v0"]
+    command += ["--conf-file", ZOO_CONFIG, "-n", "800", "--seed", "0", "--eval-freq", "400"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    (path,) = tmp_path.glob("logs/dqn/*/MountainCar-v0.zip")
+    model = sb3.DQN.load(path)
+    assert isinstance(model.policy, CodedPolicy)
+    assert model.observation_space == car(tilings=16, tiles=10).observation_space
+    assert {state["step"] for state in model.policy.optimizer.state.values()} == {76}
+
+
+@pytest.mark.parametrize("algorithm", zoo.TUNED)
+def test_our_copy_of_the_zoos_settings_is_right(algorithm):
+    from importlib.metadata import distribution
+
+    path = distribution("rl_zoo3").locate_file(f"rl_zoo3/hyperparams/{algorithm}.yml")
+    published = yaml.safe_load(Path(path).read_text())
+    for task, ours in zoo.TUNED[algorithm].items():
+        theirs = dict(published[task])
+        assert theirs.pop("policy") == "MlpPolicy"
+        assert theirs.pop("n_timesteps") == ours.total_timesteps
+        assert theirs.pop("n_envs", 1) == ours.n_envs
+        assert theirs.pop("normalize", False) == ours.normalize
+        spelt = {name: _as_the_zoo_spells(value) for name, value in ours.arguments.items()}
+        assert theirs == spelt
+
+
+def _as_the_zoo_spells(value):
+    if isinstance(value, dict):
+        return f"dict(net_arch={value['net_arch']})"
+    return f"lin_{value.start}" if isinstance(value, zoo.LinearDecay) else value
+
+
+def test_a_normalized_baseline_is_judged_on_raw_observations():
+    model = zoo.zoo_model("a2c", "MountainCar-v0", seed=0).learn(160)
+    space = gym.make("MountainCar-v0").observation_space
+    raw = np.random.default_rng(0).uniform(space.low, space.high, (50, 2)).astype(np.float32)
+    expected, _ = model.predict(model.env.normalize_obs(raw), deterministic=True)
+    assert (zoo.ZooPredictor(model).predict(raw, deterministic=True)[0] == expected).all()
+    assert (model.predict(raw, deterministic=True)[0] != expected).any()
