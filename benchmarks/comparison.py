@@ -18,7 +18,8 @@ from harness import duration, show
 BARE = """
 import sys, time
 from gym_features.experiments.recipes import recipe_for
-recipe, learning = recipe_for("MountainCar-v0", "sarsa", steps=100_000), 0
+coding, learning = {"tilings": 8, "tiles": 8}, 0
+recipe = recipe_for("MountainCar-v0", "sarsa", steps=100_000, settings=coding)
 recipe.make_agent(0).learn(1)
 for seed in range(int(sys.argv[1])):
     agent = recipe.make_agent(seed)
@@ -36,6 +37,7 @@ atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 main()
 """
 SWEEP = 'envs = ["MountainCar-v0"]\nseeds = {seeds}\nsteps = {steps}\n[agents.sarsa]\n'
+SWEEP += "tilings = 8\ntiles = 8\n"
 GRID = "learning_rate = {rates}\ntrace_decay = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]\n"
 
 

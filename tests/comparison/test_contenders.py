@@ -13,6 +13,7 @@ from gym_features.experiments.comparison.plan import Judging
 from gym_features.experiments.recipes import recipe_for
 
 QUICK = {"seeds": 1, "episodes": 2, "checkpoints": 3, "checkpoint_episodes": 1}
+BOLD = {"learning_rate": 0.7}  # learns something in a short run
 
 
 def stored(result, agent):
@@ -26,10 +27,10 @@ def stored(result, agent):
     [("MountainCar-v0", "sarsa", 40_000), ("BlockingMaze-v0", "dyna-q", 4000)],
 )
 def test_a_run_is_what_train_and_evaluate_give(env, agent, steps):
-    experiment = {"envs": [env], "agents": [agent], "seeds": 3, "steps": steps}
+    experiment = {"envs": [env], "agents": {agent: BOLD}, "seeds": 3, "steps": steps}
     result = gf.compare(experiment | {"max_episode_steps": 180}, "out", workers=1)
     run = stored(result, agent)[-1]
-    recipe = recipe_for(env, agent, steps=steps)
+    recipe = recipe_for(env, agent, steps=steps, settings=BOLD)
     judge = Judge(Judging(), steps, seed=2)
     judge.arena = lambda policy, episodes, seed: float(
         gf.evaluate(policy, recipe.judging_env(policy), episodes, seed, max_steps=180)
@@ -39,10 +40,22 @@ def test_a_run_is_what_train_and_evaluate_give(env, agent, steps):
         judge.look(learner, learner.num_timesteps)
 
     recipe.make_agent(2).learn(steps, look, callback_interval=steps // 10)
-    judge.finish(gf.train(env, agent, steps=steps, seed=2))
+    judge.finish(gf.train(env, agent, steps=steps, seed=2, **BOLD))
     assert len(set(run["returns"])) > 1
     assert (run["steps"], run["returns"]) == (judge.curve["steps"], judge.curve["returns"])
     assert run["seconds"] == sorted(run["seconds"])
+
+
+def test_a_run_does_not_depend_on_what_ran_before_it():
+    def finals(out, seeds, tilings):
+        agents = {"sarsa": {"tilings": tilings, **BOLD}}
+        experiment = {"envs": ["MountainCar-v0"], "agents": agents, "steps": 30_000}
+        rows = gf.compare(experiment | {"seeds": seeds}, out, workers=1).runs()
+        return {(row["tilings"], row["seed"]): row["final_return"] for row in rows}
+
+    forwards = finals("forwards", [0, 1], [8, 16])
+    assert forwards == finals("backwards", [1, 0], [16, 8])
+    assert len(set(forwards.values())) > 3
 
 
 def test_weights_that_diverge_are_recorded():

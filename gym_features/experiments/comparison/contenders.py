@@ -107,9 +107,10 @@ def coded(recipe: Recipe, raw_env: gym.Env) -> gym.Env:
 
 
 def build(recipe: Recipe, seed: int, new_env: Callable[[], gym.Env]) -> Any:
-    """An untrained contender. `new_env` gives it raw environments."""
+    """An untrained contender. `new_env` gives it coded environments."""
     if recipe.agent in AGENTS:
-        agent = recipe.make_agent(seed, new_env())
+        as_given = dataclasses.replace(recipe, coder="none", action_levels=None)
+        agent = as_given.make_agent(seed, new_env())
         if AGENTS[recipe.agent].family == "imitation":
             checked_expert(agent.expert, agent.env)  # cloning would miss it only in `learn`
         return agent
@@ -117,8 +118,8 @@ def build(recipe: Recipe, seed: int, new_env: Callable[[], gym.Env]) -> Any:
     if recipe.agent in _SB3:
         from gym_features.experiments.comparison.sb3_baselines import make_model
 
-        return make_model(maker, lambda: coded(recipe, new_env()), seed, **recipe.agent_settings)
-    env = coded(recipe, new_env())
+        return make_model(maker, new_env, seed, **recipe.agent_settings)
+    env = new_env()
     env.reset(seed=seed)
     env.action_space.seed(seed)
     agent = maker(env=env, seed=seed, **recipe.agent_settings)

@@ -61,7 +61,11 @@ def verdict(standing: Standing) -> str:
     if difference.verdict != "unclear":
         return difference.verdict
     needed = difference.pairs_needed
-    hint = f" (about {needed:,} would)" if needed and needed <= 10_000 else ""
+    hint = (
+        f" (about {round(needed, 2 - len(str(needed))):,} would)"
+        if needed and needed <= 10_000
+        else ""
+    )
     return f"too few seeds to tell{hint}"
 
 

@@ -27,8 +27,9 @@ HAND_IN_SECONDS = 1.0
 _LONGEST_ERROR = 2000
 # Runs share the process's clock and torch's random numbers, and a Dask worker may have threads.
 _one_run_at_a_time = threading.Lock()
-# By role: the latest reusable environment, after the settings that made it.
-_kept: dict[str, tuple[list[Any], gym.Env]] = {}
+_ENV_SETTINGS = ("env", "registered", "env_arguments", "action_levels", "coder", "coder_settings")
+# The latest reusable environment, raw and coded, after the settings that made it.
+_kept: dict[bool, tuple[list[Any], gym.Env]] = {}
 
 
 class Batch(NamedTuple):
@@ -76,7 +77,7 @@ def _run(setup: Setup, seed: int) -> dict[str, Any]:
     try:
         with ExitStack() as cleanup:
             agent, trained_in = _build(setup, seed, cleanup)
-            raw_env = _environment(setup, "judging", cleanup)
+            raw_env = _environment(setup, cleanup, coded=False)
             judge.arena = open_arena(setup, agent, raw_env, trained_in, cleanup)
             cleanup.enter_context(event.install_listener("numba:compiler_lock", judge.stopwatch))
             judge.stopwatch.resume()
@@ -96,7 +97,7 @@ def _build(setup: Setup, seed: int, cleanup: ExitStack) -> tuple[Any, Any]:
     recipe, envs = setup.recipe, []
 
     def new_env() -> gym.Env:
-        envs.append(_environment(setup, "learning" if recipe.agent in AGENTS else None, cleanup))
+        envs.append(_environment(setup, cleanup, coded=True, reusable=recipe.agent in AGENTS))
         return envs[-1]
 
     if setup.expert is not None:
@@ -110,15 +111,20 @@ def _build(setup: Setup, seed: int, cleanup: ExitStack) -> tuple[Any, Any]:
     return agent, envs[0].unwrapped
 
 
-def _environment(setup: Setup, role: str | None, cleanup: ExitStack) -> gym.Env:
-    """A raw environment. Gymnasium's own keep nothing across a seeded reset, and are reused."""
-    recipe, spec = setup.recipe, setup.spec
-    if role is None or str(spec.entry_point).replace(":", ".") not in TWINS:
-        return cleanup.enter_context(make_env(recipe.env, recipe.env_arguments))
-    wanted = [setup.settings[name] for name in ("env", "registered", "env_arguments")]
-    if role not in _kept or _kept[role][0] != wanted:
-        _kept[role] = wanted, make_env(recipe.env, recipe.env_arguments)
-    return _kept[role][1]
+def _environment(setup: Setup, cleanup: ExitStack, coded: bool, reusable: bool = True) -> gym.Env:
+    """Gymnasium's own environments keep nothing across a seeded reset, so runs can share one."""
+    recipe = setup.recipe
+
+    def make() -> gym.Env:
+        env = make_env(recipe.env, recipe.env_arguments)
+        return contenders.coded(recipe, env) if coded else env
+
+    if not (reusable and str(setup.spec.entry_point).replace(":", ".") in TWINS):
+        return cleanup.enter_context(make())
+    wanted = [setup.settings[name] for name in _ENV_SETTINGS]
+    if coded not in _kept or _kept[coded][0] != wanted:
+        _kept[coded] = wanted, make()
+    return _kept[coded][1]
 
 
 @contextmanager
