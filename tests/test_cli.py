@@ -119,14 +119,14 @@ def test_a_mistake_gets_a_message_and_leaves_nothing_behind(run, command, messag
 
 def test_ctrl_c_keeps_what_was_learnt(tmp_path):
     gf.train("MountainCar-v0", steps=10)  # so that the command need not compile
-    command = [sys.executable, "-m", "gym_features", "train", "MountainCar-v0", "--steps", "1e12"]
+    command = [sys.executable, "-m", "gym_features", "train", "MountainCar-v0", "--steps", "2e8"]
     options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    # A shell's background jobs inherit an ignored SIGINT.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     environment = {**os.environ, "FORCE_COLOR": "1", "TERM": "xterm"}
     with subprocess.Popen(command, **options, env=environment) as process:
         shown = b""
-        while not re.search(
-            rb"\d+:\d\d:\d\d\S* \S*0:\d\d:\d\d", shown
-        ):  # an estimate of the time left
+        while not re.search(rb"[1-9]%", shown):
             shown = shown[-200:] + os.read(process.stderr.fileno(), 200)
             assert process.poll() is None
         process.send_signal(signal.SIGINT)

@@ -15,10 +15,15 @@ from gym_features.experiments import untuned
 from gym_features.experiments.catalog import AGENTS, load, parameter_names
 from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.coding import CODINGS
-from gym_features.wrappers.stack import find_coder
+from gym_features.wrappers.stack import find_coder, layers
 
 CODERS = (*CODINGS, "none")
 _EXPLORATION_AMOUNTS = ("epsilon", "temperature")
+# Wrappers that change no observation, action or reward.
+_ONLOOKERS = {
+    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker"),
+    *("Monitor", "RecordEpisodeStatistics", "RecordVideo"),
+}
 
 
 @dataclass(frozen=True)
@@ -174,9 +179,9 @@ def _spread_over_run(settings: dict[str, Any], steps: int) -> None:
 
 
 def _tuned_task(env: gym.Env) -> dict[str, Any]:
-    """The tuned settings for `env`, unless a wrapper has changed what they were tuned on."""
-    base = env.unwrapped
-    same = env.observation_space is base.observation_space and env.action_space is base.action_space
+    """The tuned settings for `env`, unless a wrapper may have changed what they were tuned on."""
+    *wrappers, base = layers(env)
+    same = all(type(wrapper).__name__ in _ONLOOKERS for wrapper in wrappers)
     return _tuned().get(base.spec.id, {}) if base.spec and same else {}
 
 

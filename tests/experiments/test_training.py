@@ -35,6 +35,11 @@ def test_tuned_bounds_are_dropped_when_a_wrapper_changes_the_observations():
     assert np.isfinite(settings["low"]).all()
 
 
+def test_optimism_follows_the_scale_of_the_rewards():
+    env = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: reward / 50)
+    assert recipe_for(env).agent_settings["initial_value"] == 2
+
+
 def test_a_coded_environment_is_not_coded_again():
     env = gf.TileCoding(gym.make("MountainCar-v0"), tilings=3)
     assert gf.train(env, steps=10).coder is env.coder
