@@ -36,15 +36,13 @@ class DynaRule(NamedTuple):
         tally = model.tally[0]
         if updates == 0 or tally.pairs == 0:
             return 0
-        bits, seen, made = unsigned(uniform(learner.stream) * 2**53), unsigned(tally.pairs), 0
-        if planner.bonus or q.masked or tally.untried or (model.by_counts and tally.varied):
-            while made < updates:
+        bits, seen = unsigned(uniform(learner.stream) * 2**53), unsigned(tally.pairs)
+        if planner.bonus or q.masked or (model.by_counts and tally.varied):
+            for _ in range(updates):
                 bits, number = _next_pick(bits, seen)
-                if planner.is_in_use(number):
-                    reward, next_state = model.sample(number, learner.stream)
-                    reward += planner.bonus_for(number, now)
-                    q.update(model.pairs[number], reward, q.best(next_state))
-                    made += 1
+                reward, next_state = model.sample(number, learner.stream)
+                reward += planner.bonus_for(number, now)
+                q.update(model.pairs[number], reward, q.best(next_state))
         else:  # the same loop for a plain deterministic world, without reading any history
             for _ in range(updates):
                 bits, number = _next_pick(bits, seen)

@@ -36,16 +36,13 @@ class Model(NamedTuple):
             pair = self.pairs[tally.pairs]
             pair.weight, pair.next_state = state * self.slots.shape[1] + action, state
             tally.pairs += 1
-            tally.untried += 1
             self.slots[state, action] = tally.pairs
         return self.slots[state, action] - 1
 
     def record(self, number: int, reward: float, next_state: int, now: int) -> None:
         """Take in what a pair has just led to. The first step of all has `now` 1."""
         pair, history, tally = self.pairs[number], self.histories[number], self.tally[0]
-        if history.width == 0:
-            tally.untried -= 1
-        elif pair.next_state != next_state or pair.reward != reward:
+        if history.width and (pair.next_state != next_state or pair.reward != reward):
             history.varied = tally.varied = True
         pair.next_state, pair.reward, history.tried_at = next_state, reward, now
         offset = 0
@@ -121,7 +118,7 @@ def new_model(states: int, actions: int, pairs: int = 256, outcomes: int = 512) 
     link = {"link_pair": np.int32, "link_offset": np.int32}
     return Model(
         True,
-        records(1, pairs=int, untried=int, outcomes=int, widest=int, varied=bool),
+        records(1, pairs=int, outcomes=int, widest=int, varied=bool),
         np.zeros((states, actions), np.int32),
         records(pairs, weight=np.uint32, next_state=np.int32, reward=float),
         records(pairs, tried_at=int, first=int, width=np.int32, room=np.int32, varied=bool),

@@ -46,13 +46,13 @@ def model_from_columns(saved: dict[str, np.ndarray], states: int, actions: int, 
 
     model.slots[state, action] = numbers = np.arange(1, count + 1)
     repeated = (model.slots[state, action] != numbers).any()
-    if repeated or widths.sum() != total or (varied > widths).any() or bool(count) != bool(total):
+    if repeated or widths.sum() != total or (varied > widths).any():
         raise ValueError("its model's pairs do not match their outcomes")
     histories["first"] = first = np.cumsum(widths) - widths
     histories["width"] = histories["room"] = widths
     summed = np.cumsum(counts)
     model.cumulative[:total] = summed - (summed - counts)[np.repeat(first, widths)]
-    model.tally[0] = count, (widths == 0).sum(), total, widths.max(initial=0), varied.any()
+    model.tally[0] = count, total, widths.max(initial=0), varied.any()
     _link_entrances(model, model.outcomes[:total], widths)
     return model
 

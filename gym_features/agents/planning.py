@@ -98,10 +98,6 @@ class Planner(NamedTuple):
     def note_mask(self, situation: Situation) -> None:
         self.progress[0].masked |= len(situation.legal) > 0
 
-    def is_in_use(self, number: int) -> bool:
-        """An untried pair is left out once the bonus has been taken away."""
-        return self.bonus > 0 or self.model.histories[number].width > 0
-
     def bonus_for(self, number: int, now: int) -> float:
         """kappa * sqrt(steps since the pair was last tried)"""
         return self.bonus * math.sqrt(now - self.model.histories[number].tried_at)

@@ -71,8 +71,7 @@ class SweepingRule(NamedTuple):
             link, offset = outcome.link_pair, outcome.link_offset
 
     def measure(self, q: Table, number: int, now: int) -> None:
-        error = self.error(q, number, now) if self.planner.is_in_use(number) else 0.0
-        self.queue.set_error(number, error, self.threshold)
+        self.queue.set_error(number, self.error(q, number, now), self.threshold)
 
     def error(self, q: Table, number: int, now: int) -> float:
         """The pair's TD error, averaged over its outcomes."""

@@ -151,7 +151,7 @@ def test_the_bonus_by_hand(kind):
     np.testing.assert_allclose(agent.plan(500).weights[0], [1 + 0.5 * 3, *[never_tried] * 3])
     assert list(agent.P[0]) == [0] and not agent.weights[1].any()
     agent.bonus = 0
-    np.testing.assert_allclose(agent.plan(500).weights[0], [1, *[never_tried] * 3])
+    np.testing.assert_allclose(agent.plan(500).weights[0], [1, 0, 0, 0])
 
 
 def test_a_bonus_selects_the_last_outcome_unless_a_model_is_named():
