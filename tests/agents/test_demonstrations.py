@@ -128,9 +128,9 @@ def test_side_cameras_add_two_relabelled_episodes_for_each(members):
     for view, shift in enumerate([0, 0.5, -0.5]):
         rows = slice(600 * view, 600 * (view + 1))
         assert shown.observations[rows] == pytest.approx(
-            plain.observations + np.array([shift, 0, 0]), abs=1e-6
+            plain.observations + np.array([shift, shift / 5, 0]), abs=1e-6
         )
-        assert shown.actions[rows] == pytest.approx(plain.actions - 0.4 * shift, abs=1e-6)
+        assert shown.actions[rows] == pytest.approx(plain.actions - 1.1 * shift, abs=1e-6)
 
 
 def test_sets_are_joined_with_their_episodes():

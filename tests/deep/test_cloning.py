@@ -1,5 +1,6 @@
 import copy
 import pickle
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -272,6 +273,12 @@ def test_a_saved_or_copied_agent_goes_on_as_the_original(head, tmp_path):
             agent.expert_queries,
             agent.validation_loss,
         )
+
+
+def test_a_file_of_the_first_format_still_opens():
+    agent = gf.load(Path(__file__).parents[1] / "fixtures" / "dagger-1.npz")
+    assert greedy(agent, [0.1, 0, 1, 8]) == pytest.approx([-0.121632, 0.202970], abs=1e-5)
+    assert agent.n_labels == 40
 
 
 def test_files_that_do_not_fit_are_refused(tmp_path):

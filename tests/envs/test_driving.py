@@ -127,8 +127,12 @@ def test_side_cameras_see_a_shifted_car_and_steer_back():
     observation = env.step(env.unwrapped.expert_action())[0]
     before = env.unwrapped.states.copy()
     views, labels = env.unwrapped.side_cameras()
-    assert views - observation == pytest.approx(np.array([[0.5, 0, 0], [-0.5, 0, 0]]), abs=1e-6)
-    assert (labels - env.unwrapped.expert_action()).ravel() == pytest.approx([-0.2, 0.2], abs=1e-6)
+    assert views - observation == pytest.approx(
+        np.array([[0.5, 0.1, 0], [-0.5, -0.1, 0]]), abs=1e-6
+    )
+    assert (labels - env.unwrapped.expert_action()).ravel() == pytest.approx(
+        [-0.55, 0.55], abs=1e-6
+    )
     assert env.unwrapped.states == before
 
 

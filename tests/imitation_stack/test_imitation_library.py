@@ -1,5 +1,8 @@
 """With the real `imitation`, on the versions that it pins."""
 
+import re
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -114,6 +117,13 @@ def test_our_agents_run_on_the_older_vector_environments(tmp_path):
     agent = DAgger(counters([4, 5]), steps_per_round=50, lstm=8, updates=100, seed=0).learn(150)
     agent.save(tmp_path / "agent.npz")
     assert gf.evaluate(gf.load(tmp_path / "agent.npz"), Counter(), episodes=1).mean == 4
+
+
+def test_the_manuals_sample_runs():
+    page = (Path(__file__).parents[2] / "docs" / "imitation.md").read_text()
+    (sample,) = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    exec(sample, names := {})
+    assert names["trainer"].round_num == 1
 
 
 def test_an_expert_policy_needs_the_vec_env():

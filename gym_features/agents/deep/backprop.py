@@ -15,8 +15,8 @@ import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 
-from gym_features.agents.deep.row_adam import _adam
-from gym_features.jit import bind
+from gym_features.agents.deep.row_adam import adam_rows
+from gym_features.jit import bind, long_loops
 
 MAX_GRADIENT_NORM = 10.0
 BETAS, EPSILON = (0.9, 0.999), 1e-8
@@ -88,19 +88,48 @@ class Encoder(nn.Module):
 
     def features(self, inputs: Any) -> tuple[np.ndarray, Backward]:
         """The last layer's output, and the way back from it."""
+        activate, gate = _relu_kernels()
         activations = [inputs]
         for layer in self.layers:
-            total = layer.output(activations[-1])
-            activations.append(np.maximum(total, 0, out=total))
+            weight, bias = layer.values
+            activations.append(_as_floats(activations[-1].dot(weight)))
+            activate(activations[-1], _as_floats(bias))
 
         def backward(gradient: np.ndarray) -> None:
             for depth, layer in reversed(list(enumerate(self.layers))):
-                gradient *= activations[depth + 1] > 0
+                gradient = _as_floats(gradient).reshape(activations[depth + 1].shape)
+                gate(gradient, activations[depth + 1])
                 layer.learn(activations[depth], gradient)
                 if depth > 0:
                     gradient = layer.input_gradient(gradient)
 
         return activations[-1], backward
+
+
+@long_loops
+def _activate(totals: np.ndarray, bias: np.ndarray) -> None:
+    for row in range(len(totals)):
+        for unit in range(len(bias)):
+            total = totals[row, unit] + bias[unit]
+            totals[row, unit] = np.float32(0) if total < 0 else total
+
+
+@long_loops
+def _gate(gradient: np.ndarray, activations: np.ndarray) -> None:
+    for row in range(len(gradient)):
+        for unit in range(gradient.shape[1]):
+            gradient[row, unit] *= np.float32(activations[row, unit] > 0)
+
+
+@cache
+def _relu_kernels() -> tuple[Any, Any]:
+    """A bias and ReLU in place, and its derivative. In NumPy they take as long as the product."""
+    matrix = np.zeros((1, 1), np.float32)
+    return bind(_activate, like=(matrix, matrix[0])), bind(_gate, like=(matrix, matrix))
+
+
+def _as_floats(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.float32)
 
 
 @contextmanager
@@ -148,7 +177,7 @@ def minimize(
     """
     weights, gradient = _as_one_row(nn.ModuleList(modules))
     moments = np.zeros_like(weights), np.zeros_like(weights)
-    step = bind(_adam, np.zeros(1, np.int64), gradient, weights, *moments, like=(0.0,) * 5)
+    step = bind(adam_rows, np.zeros(1, np.int64), gradient, weights, *moments, like=(0.0,) * 5)
     late = 0.0
     first_late = int(0.9 * updates)
     # Divergence is reported below, in one message.

@@ -56,7 +56,7 @@ class RowAdam(torch.optim.Optimizer):
         super().__init__(params, {"lr": lr, "betas": betas, "eps": checks.positive("eps", eps)})
         self._views = RowViews()
         rows, table = np.zeros(1, np.int64), np.zeros((1, 1), np.float32)
-        self._adam = bind(_adam, like=(rows, table, table, table, table, *[0.0] * 5))
+        self._adam = bind(adam_rows, like=(rows, table, table, table, table, *[0.0] * 5))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
@@ -118,7 +118,7 @@ class RowAdam(torch.optim.Optimizer):
 
 
 @long_loops
-def _adam(
+def adam_rows(
     rows: np.ndarray,
     gradients: np.ndarray,
     weights: np.ndarray,

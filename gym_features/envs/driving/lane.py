@@ -66,13 +66,20 @@ class LaneKeepingEnv(DrivingEnv):
 
     Args:
         camera_offset: How far to each side the side cameras are, in metres.
+        camera_angle: How far they are turned outwards, in radians. At 0 they teach nothing about
+            the heading, and some clones swing ever wider.
         ends_off_road: If False, the car drives on beside the road, and may come back.
     """
 
     def __init__(
-        self, camera_offset: float = 0.5, ends_off_road: bool = True, render_mode: str | None = None
+        self,
+        camera_offset: float = 0.5,
+        camera_angle: float = 0.1,
+        ends_off_road: bool = True,
+        render_mode: str | None = None,
     ) -> None:
         self.camera_offset = number("camera_offset", camera_offset, 0, 2)
+        self.camera_angle = number("camera_angle", camera_angle, 0, 0.5)
         super().__init__(
             LaneKeeping(0.03, flag("ends_off_road", ends_off_road)),
             {f"seen_{name}": float for name in LIMITS},
@@ -87,9 +94,11 @@ class LaneKeepingEnv(DrivingEnv):
         The shapes are (2, 3) and (2, 1). Given a batch's `states`, each gets a leading axis.
         """
         shifted = np.repeat(self.states if states is None else states, 2)
-        shifts = np.resize([self.camera_offset, -self.camera_offset], len(shifted))
-        shifted["offset"] += shifts
-        shifted["seen_offset"] = np.clip(shifted["seen_offset"] + shifts, -MAX_OFFSET, MAX_OFFSET)
+        sides = np.resize([1, -1], len(shifted))
+        for name, shift in (("offset", self.camera_offset), ("heading", self.camera_angle)):
+            shifted[name] += sides * shift
+            reading = shifted[f"seen_{name}"] + sides * shift
+            shifted[f"seen_{name}"] = reading.clip(-LIMITS[name], LIMITS[name])
         views = np.stack([shifted[f"seen_{name}"] for name in LIMITS], axis=1, dtype=np.float32)
         shape = (2, -1) if states is None else (len(states), 2, -1)
         return views.reshape(shape), self.expert_actions(shifted).reshape(shape)
@@ -98,5 +107,5 @@ class LaneKeepingEnv(DrivingEnv):
         from gym_features.envs.driving.picture import Road
 
         road = Road(self.state)
-        road.cameras(self.camera_offset)
+        road.cameras(self.camera_offset, self.camera_angle)
         return road.with_car()

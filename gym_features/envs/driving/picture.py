@@ -53,9 +53,10 @@ class Road:
         half, near = half_width - 0.4 * CAR_WIDTH, self._state.gap
         self._strip(near, near + length, -half, half, "#f28c28" if seen else "#f28c2860")
 
-    def cameras(self, offset: float) -> None:
-        for aside in (-offset, 0, offset):
-            cone = [(0, aside), (4, aside + 0.6), (4, aside - 0.6)]
+    def cameras(self, offset: float, angle: float) -> None:
+        for side in (-1, 0, 1):
+            far = side * (offset + 4 * angle)
+            cone = [(0, side * offset), (4, far + 0.4), (4, far - 0.4)]
             self._canvas.polygon(self._on_car(cone), "#ffffff30")
 
     def with_car(self) -> np.ndarray:

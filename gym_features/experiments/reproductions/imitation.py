@@ -66,7 +66,7 @@ class Task:
         return {CRASHES: 100 * crashes / TEST_EPISODES}
 
 
-def causal_confusion(runs: int = 5, seed: int = 0) -> Reproduction:
+def causal_confusion(runs: int = 10, seed: int = 0) -> Reproduction:
     """Clones of 100 episodes of CausalDriving, with and without the light, and two cures."""
     expected = {
         "with the light": "over 20",
@@ -99,7 +99,7 @@ def _causal_confusion(seed: int) -> dict[str, Measures]:
     return results
 
 
-def drift(runs: int = 5, seed: int = 0) -> Reproduction:
+def drift(runs: int = 10, seed: int = 0) -> Reproduction:
     """Clones of 20 episodes of LaneKeeping: plain, with side cameras, and after a DAgger round."""
     expected = {"cloning": "over 50", "side cameras": "under 2", "DAgger, 1,500 labels": "under 2"}
     return _compare("Drift", _drift, runs, seed, expected)
@@ -115,7 +115,7 @@ def _drift(seed: int) -> dict[str, Measures]:
     }
 
 
-def memory(runs: int = 5, seed: int = 0) -> Reproduction:
+def memory(runs: int = 10, seed: int = 0) -> Reproduction:
     """Clones of 100 episodes of OccludedCrossing, with more and more memory."""
     expected = {"1 frame": "over 90", "32 frames": "under 5", "LSTM": "under 5"}
     return _compare("Memory", _memory, runs, seed, expected)
@@ -133,7 +133,7 @@ def _memory(seed: int) -> dict[str, Measures]:
     }
 
 
-def two_ways_round(runs: int = 5, seed: int = 0) -> Reproduction:
+def two_ways_round(runs: int = 10, seed: int = 0) -> Reproduction:
     """Clones of 300 episodes of ObstacleDriving, one for each head."""
     cures = dict.fromkeys(("mixture", "autoregressive", "latent"), "under 5")
     return _compare("Two ways round", _two_ways_round, runs, seed, {"gaussian": "over 80", **cures})
@@ -149,7 +149,7 @@ def _two_ways_round(seed: int) -> dict[str, Measures]:
     return results
 
 
-def horizon(runs: int = 5, seed: int = 0) -> Reproduction:
+def horizon(runs: int = 10, seed: int = 0) -> Reproduction:
     """The summed steering error on LaneKeeping, where a car may drive on beside the road."""
     costs = np.array(list(run_each(_horizon, range(seed, seed + runs))))
     figure, axes = new_figure()
