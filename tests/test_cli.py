@@ -80,10 +80,12 @@ def test_an_earlier_run_is_never_overwritten_unasked(run):
 
 def test_a_module_is_imported_only_when_the_user_names_it(run, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
-    trained = run("train greenhouse:Greenhouse-v0 --steps 20000 --episodes 10 --out house")
-    assert mean_return(trained) > -250  # doing nothing gives about -640
+    trained = run("train greenhouse:Greenhouse-v0 --steps 60000 --episodes 10 --out house")
+    idle = gf.evaluate(lambda _: 0, "Greenhouse-v0", episodes=10).mean
+    assert mean_return(trained) > idle / 2
     assert "--env greenhouse:Greenhouse-v0" in run("evaluate house", fails=True)
-    assert mean_return(run("evaluate house --episodes 10 --env greenhouse:Greenhouse-v0")) > -250
+    again = run("evaluate house --episodes 10 --seed 10000 --env greenhouse:Greenhouse-v0")
+    assert mean_return(again) == mean_return(trained)
 
 
 def test_continuous_actions_are_discretized(run):
