@@ -11,6 +11,7 @@ import numpy as np
 
 from gym_features.agents.rollouts import Scene
 from gym_features.envs.driving.base import DrivingEnv
+from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.coding import CODINGS
 from gym_features.wrappers.stack import check_same_coding, find_coder, is_vector
 
@@ -77,7 +78,7 @@ def checked_expert(expert: Any, env: Any) -> Any:
         if not hasattr(member.unwrapped, "expert_action"):
             raise ValueError(
                 f"There is no expert: the environment has no expert_action(). "
-                f"Give expert=, {_KINDS}."
+                f"Give expert= as {_KINDS}; on the command line, --expert with a saved agent."
             )
         return StateExpert()
     if not (isinstance(expert, StateExpert) or hasattr(expert, "predict") or callable(expert)):
@@ -97,11 +98,7 @@ class Teacher:
     def __init__(self, expert: Any, scene: Scene) -> None:
         self._expert = checked_expert(expert, scene.env)
         self._scene = scene
-        if getattr(self._expert, "action_space", scene.actions.space) != scene.actions.space:
-            raise ValueError(
-                f"The expert acts in {self._expert.action_space}, but the environment in "
-                f"{scene.actions.space}. Give an expert that was trained on this task."
-            )
+        self._menu = self._menu_for_discretized_actions()
         self._memory: Any = None
         predict = getattr(self._expert, "predict", None)
         self._takes = set(inspect.signature(predict).parameters) if predict else set()
@@ -149,7 +146,24 @@ class Teacher:
         }
         taken = {name: value for name, value in offered.items() if name in self._takes}
         actions, self._memory = self._expert.predict(observations, **taken)
-        return actions
+        return actions if self._menu is None else self._menu[actions]
+
+    def _menu_for_discretized_actions(self) -> np.ndarray | None:
+        """What the expert's actions stand for, if it learnt under `DiscreteActions`."""
+        bare: Any = gym.Env()
+        bare.action_space = space = self._scene.actions.space
+        own = getattr(self._expert, "action_space", space)
+        if own == space:
+            return None
+        levels = getattr(getattr(self._expert, "interface", None), "action_levels", None)
+        if levels is not None and not isinstance(space, gym.spaces.Discrete):
+            discretized = DiscreteActions(bare, levels)
+            if discretized.action_space == own:
+                return discretized.actions
+        raise ValueError(
+            f"The expert acts in {own}, but the environment in {space}. Give an expert that was "
+            "trained on this task, and the same action wrappers."
+        )
 
     def _coder_for_raw_observations(self) -> Any:
         """The expert's own coder, if the environment does not apply it."""

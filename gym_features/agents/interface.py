@@ -82,7 +82,7 @@ def interface_of(env: Any, features: str) -> Interface:
     if not hasattr(env, "observation_space"):
         raise TypeError(f"An agent needs an environment, such as gym.make(id), not {env!r}.")
     space = observation_space_of(env)
-    levels = next((each.levels for each in layers(env) if isinstance(each, DiscreteActions)), None)
+    levels = action_levels_of(env)
     if one_of("features", features, ("auto", "linear")) == "linear":
         return Interface(_linear_coder(env), action_space_of(env), levels)
     coder = find_coder(env)
@@ -93,6 +93,11 @@ def interface_of(env: Any, features: str) -> Interface:
             'or pass features="linear" if they are your own feature vectors.'
         )
     return Interface(coder or TableCoder(space), action_space_of(env), levels)
+
+
+def action_levels_of(env: Any) -> Any:
+    """The `levels` of the environment's `DiscreteActions` wrapper, or None if it has none."""
+    return next((each.levels for each in layers(env) if isinstance(each, DiscreteActions)), None)
 
 
 def _linear_coder(env: Any) -> Coder:

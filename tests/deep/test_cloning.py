@@ -110,6 +110,15 @@ def test_coded_observations_and_their_coder_after_loading(coding, tmp_path):
         loaded.fit(ROWS, ACTIONS)
 
 
+def test_an_agent_with_a_menu_of_actions_keeps_it_and_teaches_continuous_ones(tmp_path):
+    raw = gym.make("Pendulum-v1")
+    agent = BehaviorCloning(gf.DiscreteActions(raw, levels=5), lambda _: 3, updates=50, seed=0)
+    agent.learn(50).save(tmp_path / "agent.npz")
+    loaded = gf.load(tmp_path / "agent.npz")
+    assert loaded.wrap(raw).action_space == spaces.Discrete(5)
+    assert record_demonstrations(raw, loaded, steps=2, seed=0).actions.tolist() == [[1.0], [1.0]]
+
+
 def test_an_sb3_model_is_an_expert_and_sb3_evaluates_the_clone():
     env = gym.make("Pendulum-v1")
     expert = PPO("MlpPolicy", env, seed=0)

@@ -18,6 +18,7 @@ from gym_features.agents.deep.supervised import Batches, Labelled
 from gym_features.agents.demonstrations import as_demonstrations, checked_starts
 from gym_features.agents.experts import Teacher
 from gym_features.agents.exploration import checked_masks
+from gym_features.agents.interface import Interface, action_levels_of
 from gym_features.agents.pacing import progress_shown
 from gym_features.agents.rollouts import EpisodeTally, Rollout, Steps, checked_env
 from gym_features.agents.rows import RowFormat
@@ -25,7 +26,6 @@ from gym_features.coders import coder_from_settings
 from gym_features.coders.layout import describe_space, space_from_description
 from gym_features.wrappers.stack import (
     action_space_of,
-    apply_coder,
     check_same_coding,
     find_coder,
     observation_space_of,
@@ -41,10 +41,16 @@ class _Spaces(NamedTuple):
     observations: Any
     actions: Any
     coder: Any
+    action_levels: Any
 
     @classmethod
     def of(cls, env: Any) -> "_Spaces":
-        return cls(observation_space_of(checked_env(env)), action_space_of(env), find_coder(env))
+        return cls(
+            observation_space_of(checked_env(env)),
+            action_space_of(env),
+            find_coder(env),
+            action_levels_of(env),
+        )
 
 
 class BehaviorCloning:
@@ -99,7 +105,8 @@ class BehaviorCloning:
     ) -> None:
         self.env, self.expert = None if isinstance(env, _Spaces) else env, expert
         described = env if isinstance(env, _Spaces) else _Spaces.of(env)
-        self.observation_space, self.action_space, self.coder = described
+        self.observation_space, self.action_space, self.coder, levels = described
+        self.interface = Interface(self.coder, self.action_space, levels)
         self.learning_rate = checks.positive("learning_rate", learning_rate)
         self.batch_size = checks.whole_number("batch_size", batch_size)
         self.updates = None if updates is None else checks.whole_number("updates", updates)
@@ -311,7 +318,7 @@ class BehaviorCloning:
 
     def wrap(self, env: Any) -> Any:
         """A raw environment, single or vector, coded as this agent's was."""
-        return apply_coder(self.coder, env)
+        return self.interface.wrap(env)
 
     def save(self, path: storage.PathLike) -> None:
         """Write the agent as arrays and JSON. The expert is not saved."""
@@ -320,6 +327,7 @@ class BehaviorCloning:
             "observation_space": describe_space(self.observation_space),
             "action_space": describe_space(self.action_space),
             "coder": self.coder and self.coder.settings(),
+            "action_levels": self.interface.action_levels,
             "settings": checks.plain(self._settings()),
             "progress": {name: getattr(self, name) for name in self._PROGRESS},
             "streams": [rng.bit_generator.state for rng in (self._rng, self._predict_rng)],
@@ -339,6 +347,7 @@ class BehaviorCloning:
                 space_from_description(header["observation_space"]),
                 space_from_description(header["action_space"]),
                 header["coder"] and coder_from_settings(header["coder"]),
+                header["action_levels"],
             )
             agent = cls(described, expert, **header["settings"])
             for name in cls._PROGRESS:
@@ -445,7 +454,7 @@ class BehaviorCloning:
         return legal
 
     def _check_env(self, env: Any) -> Any:
-        observation_space, action_space, coder = _Spaces.of(env)
+        observation_space, action_space, coder, _ = _Spaces.of(env)
         check_same_coding(self.coder, coder)
         ours, theirs = self.policy.observations, RowFormat(observation_space, "observation")
         same_choices = (
