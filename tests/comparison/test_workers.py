@@ -36,6 +36,10 @@ log = "{log}"
 COMPARE = ("gym_features", "compare", "experiment.toml", "--out", "out")
 
 
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits ignoring it
+
+
 @pytest.fixture
 def start():
     """Start `python -m ...` in a process group of its own, which is ended with the test."""
@@ -44,7 +48,8 @@ def start():
     def run(*arguments, **options):
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         command = [sys.executable, "-m", *arguments]
-        started.append(subprocess.Popen(command, start_new_session=True, **output | options))
+        output |= {"start_new_session": True, "preexec_fn": heed_ctrl_c}
+        started.append(subprocess.Popen(command, **output | options))
         return started[-1]
 
     yield run
