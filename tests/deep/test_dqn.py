@@ -246,7 +246,7 @@ def test_a_nan_reward_is_named():
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_divergence_stops_the_run_and_is_not_saved(tmp_path):
     model = DQN("CodedPolicy", car(), learning_rate=1e30, learning_starts=16, seed=0)
-    with pytest.raises(ValueError, match="Lower learning_rate"):
+    with pytest.raises(FloatingPointError, match="Lower learning_rate"):
         model.learn(500)
     with pytest.raises(ValueError, match="no longer finite"):
         model.save(tmp_path / "model")
@@ -280,3 +280,14 @@ def test_a_raw_observation_is_pointed_to_the_coder(observation):
 def test_the_defaults_solve_mountain_car():
     model = DQN("CodedPolicy", car(), seed=0).learn(20_000)
     assert evaluate_policy(model, make_vec_env(car, 10, seed=1), 20)[0] > -130
+
+
+@pytest.mark.slow
+def test_taxi_is_solved_for_judges_with_and_without_masks():
+    options = {"gamma": 0.95, "n_steps": 1, "final_learning_rate": 0, "prioritized": True}
+    options["exploration"] = Boltzmann(1.0, end=0.1, steps=20_000)
+    model = DQN("CodedPolicy", gym.make("Taxi-v4"), seed=0, **options).learn(30_000)
+    with_masks = gf.evaluate(model, "Taxi-v4", episodes=300).mean
+    without, _ = evaluate_policy(model, make_vec_env("Taxi-v4", 10, seed=0), 300)
+    # The optimum is 7.9, and each episode that never ends costs 0.7 of the mean.
+    assert min(with_masks, without) > 5.5

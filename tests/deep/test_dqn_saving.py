@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -96,6 +97,15 @@ def test_sb3_and_we_open_each_others_files(model, path):
     loaded = DQN.load(file, car(**CODING))
     assert (weights(loaded) == weights(stock)).all()
     assert (weights(loaded.learn(120)) != weights(stock)).any()
+
+
+def test_a_file_of_the_first_format_still_opens_and_learns():
+    path = Path(__file__).parents[1] / "fixtures" / "dqn-1.zip"
+    model = DQN.load(path, car(tilings=2, tiles=2))
+    expected = np.loadtxt(path.with_suffix(".txt"))
+    assert model.q_values(model.coder.encode(RAW)) == pytest.approx(expected, abs=1e-6)
+    assert model.exploration == Boltzmann(0.5)
+    assert model.learn(32, reset_num_timesteps=False).num_timesteps == 96
 
 
 def test_remembered_masks_are_saved(tmp_path):

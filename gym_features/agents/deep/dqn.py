@@ -21,7 +21,7 @@ from gym_features.agents.deep.coded_policy import CodedPolicy
 from gym_features.agents.deep.masks import MaskTracker
 from gym_features.agents.deep.q_functions import q_function_of
 from gym_features.agents.deep.replay import DictReplay, Replay, draw_batch
-from gym_features.agents.deep.td_loss import TDLoss
+from gym_features.agents.deep.td_loss import NetworkDiverged, TDLoss
 from gym_features.agents.exploration import EpsilonGreedy, Exploration, as_exploration
 from gym_features.coders import Coder, coder_from_settings
 from gym_features.randomness import new_stream
@@ -143,9 +143,11 @@ class DQN(stable_baselines3.DQN):
         if self.env is None:
             raise ValueError("This model has no environment to learn from: give `load` an env=.")
         total_timesteps = checks.whole_number("total_timesteps", total_timesteps, 0)
+        self._q = q_function_of(self.policy)
         self.is_learning = True
         try:
-            return super().learn(total_timesteps, *args, **kwargs)
+            with self._q.threads():
+                return super().learn(total_timesteps, *args, **kwargs)
         except BaseException:
             self._last_obs = None  # the environment may have moved on from it
             raise
@@ -166,8 +168,6 @@ class DQN(stable_baselines3.DQN):
             targets = self._loss.targets(batch, next_values, ranking)
             values = self._q.values_to_train(batch.observations)
             loss, errors, gradient = self._loss(batch, values, targets)
-            if not math.isfinite(loss):
-                raise self._diverged()
             self._q.descend(gradient, self.max_grad_norm)
             if self.prioritized:
                 buffer.update_priorities(batch.slots, errors)
@@ -219,7 +219,7 @@ class DQN(stable_baselines3.DQN):
     def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
         """Write SB3's zip file, whole or not at all, with the coder's settings in it."""
         if not all(parameter.norm().isfinite() for parameter in self.q_net.parameters()):
-            raise self._diverged()
+            raise NetworkDiverged
         if isinstance(path, io.BufferedIOBase):
             return super().save(path, exclude, include)
         with atomic_write(path if Path(path).suffix else f"{os.fspath(path)}.zip") as file:
@@ -302,7 +302,6 @@ class DQN(stable_baselines3.DQN):
         if resets and isinstance(self.replay_buffer, Replay):
             self.replay_buffer.cut_episodes()
         prepared = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args)
-        self._q = q_function_of(self.policy)
         if resets and self.use_masks:
             self._masks.after_reset(self.env, self._last_obs)
         return prepared
@@ -376,12 +375,6 @@ class DQN(stable_baselines3.DQN):
     def _excluded_save_params(self) -> list[str]:
         rebuilt = "coder", "_q", "_loss", "_masks", "_acting_stream", "_prediction_stream"
         return [*super()._excluded_save_params(), "is_learning", *rebuilt]
-
-    def _diverged(self) -> Exception:
-        return ValueError(
-            f"The network's values are no longer finite after {self.num_timesteps:,} steps. "
-            "Lower learning_rate, or scale down the rewards and observations."
-        )
 
 
 def _coder(settings: dict[str, Any] | None) -> Coder | None:

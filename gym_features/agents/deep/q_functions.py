@@ -1,6 +1,7 @@
 """What DQN asks of its two networks, in arrays: through torch, or far quicker without it."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,13 @@ from stable_baselines3.common.utils import polyak_update
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
+from gym_features.agents.deep.backprop import one_thread
 from gym_features.agents.deep.coded_linear import CodedLinear
 from gym_features.agents.deep.coded_policy import CodedPolicy
 from gym_features.agents.deep.row_adam import RowAdam, RowViews
+
+# Up to this width, threads only get in each other's way.
+_NARROW = 256
 
 
 class TorchQFunction:
@@ -19,6 +24,10 @@ class TorchQFunction:
 
     def __init__(self, policy: DQNPolicy) -> None:
         self.policy = policy
+
+    def threads(self) -> AbstractContextManager:
+        """A context with as many threads as suit the network."""
+        return nullcontext()
 
     def observed_values(self, observation: Any) -> tuple[np.ndarray, bool]:
         """The values of a user's observation or batch, as a batch, and whether it was one."""
@@ -62,7 +71,7 @@ class TorchQFunction:
 class ArrayQFunction(TorchQFunction):
     """A `CodedPolicy` with ReLU and `RowAdam`, computed on NumPy views of its parameters.
 
-    For so small a network, nine tenths of torch's time is the overhead of its calls.
+    For so small a network, most of torch's time is the overhead of its calls.
     """
 
     def __init__(self, policy: CodedPolicy) -> None:
@@ -73,6 +82,9 @@ class ArrayQFunction(TorchQFunction):
         self._target = list(policy.q_net_target.parameters())
         self._views = RowViews()
         self._edits_seen = (-1, -1)
+
+    def threads(self) -> AbstractContextManager:
+        return one_thread() if max(self.policy.net_arch, default=0) <= _NARROW else nullcontext()
 
     def observed_values(self, observation: Any) -> tuple[np.ndarray, bool]:
         observation = np.asarray(observation)

@@ -1,9 +1,19 @@
 """DQN's loss and its gradient, for every kind of network."""
 
+import math
+
 import numpy as np
 
 from gym_features.agents.deep.replay import Batch
 from gym_features.jit import bind, kernel
+
+
+class NetworkDiverged(FloatingPointError, ValueError):
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "The network diverged: its values are no longer finite. Lower learning_rate, or scale "
+            "down the rewards and observations."
+        )
 
 
 class TDLoss:
@@ -40,6 +50,8 @@ class TDLoss:
         loss = self._huber(values, batch.actions, targets, batch.weights, errors, gradient)
         if loss < 0:
             raise ValueError(f"The replay buffer holds actions outside 0 to {values.shape[1] - 1}.")
+        if not math.isfinite(loss):
+            raise NetworkDiverged
         return loss, errors, gradient
 
 
