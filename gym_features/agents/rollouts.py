@@ -116,7 +116,7 @@ class Rollout(Scene):
             self.count += len(members)
             if self.count >= goal:
                 self._note_last(members, reached)
-            any_ended = np.count_nonzero(ended) > 0
+            any_ended = bool(np.count_nonzero(ended))
             changed = any_ended or chosen is members
             if any_ended:
                 self._note_last(members[ended[members]], reached)
