@@ -18,6 +18,7 @@ from gym_features.agents.priority_queue import ErrorQueue, new_queue
 from gym_features.agents.setting import Setting
 from gym_features.agents.stepping import Stepper
 from gym_features.checks import number, whole_number
+from gym_features.envs.simulation import NO_LIMIT
 from gym_features.jit import compiled
 from gym_features.randomness import below
 
@@ -131,9 +132,14 @@ class PrioritizedSweeping(PlanningAgent):
         return SweepingRule(self.planner, self._queue, self.threshold)
 
     def plan(self, updates: int) -> Self:
-        """Measure every pair's error, and sweep for so many updates or until the queue is empty."""
-        self.call(_measure_all, ())
-        return super().plan(updates)
+        """Sweep for so many updates, or until no pair's error is over the threshold."""
+        remaining = whole_number("updates", updates, 0, NO_LIMIT)
+        while remaining:
+            before = self.planning_updates
+            self.call(_measure_all, ())  # the settings or the weights may have been changed
+            made = super().plan(remaining).planning_updates - before
+            remaining = remaining - made if made else 0
+        return self
 
     def make_room(self) -> None:
         super().make_room()

@@ -154,6 +154,15 @@ def test_the_bonus_by_hand(kind):
     np.testing.assert_allclose(agent.plan(500).weights[0], [1, 0, 0, 0])
 
 
+@both
+def test_planning_without_the_bonus_gives_true_values_back(kind):
+    env = maze("Shortcut")
+    agent = kind(env, 1.0, 0.95, bonus=3e-3, seed=0).learn(20_000)
+    assert agent.weights.max() > 1
+    agent.bonus = 0
+    assert agent.plan(10**6).weights[48].max() == pytest.approx(0.95**9)
+
+
 def test_a_bonus_selects_the_last_outcome_unless_a_model_is_named():
     assert DynaQ(maze()).model == "counts"
     assert DynaQ(maze(), bonus=1e-3).model == "last"

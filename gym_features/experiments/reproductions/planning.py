@@ -124,7 +124,7 @@ def _updates_to_solve(seed: int) -> np.ndarray:
     for step, kind, scale in itertools.product(STEP_SIZES, SEARCHES.values(), SCALES):
         agent = kind(_maze("Dyna", scale), step, planning_steps=5, seed=seed, **BOOK)
         while not _is_solved(agent, scale):
-            agent.learn(episodes=1)
+            agent.learn(episodes=1 + agent.num_episodes // 20)
         direct = agent.num_timesteps if kind is DynaQ else 0
         updates.append(direct + agent.planning_updates)
     return np.reshape(updates, (len(STEP_SIZES), len(SEARCHES), len(SCALES)))
