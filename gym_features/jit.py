@@ -15,17 +15,15 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
-import numba.extending
+import numba
 import numpy as np
 from numba.core import cgutils, event, types
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
-from numba.extending import lower_builtin, overload, register_jitable
+from numba.extending import intrinsic, lower_builtin, overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
 
-# Untyped, since an intrinsic's callers leave out its first argument.
-intrinsic: Any = numba.extending.intrinsic
 # One element of a structured array, as kernels see it: its fields are attributes.
 Record = Any
 
@@ -181,7 +179,7 @@ def _rebind(function: Callable[..., Any], fixed: tuple[Any, ...], like: tuple[An
     return bind(function, *fixed, like=like)
 
 
-def _type_key(value: Any) -> Hashable:
+def _type_key(value: Any) -> Any:
     """What decides a value's Numba type, many times cheaper to find than the type."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.ndim, value.flags.c_contiguous

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.extending import intrinsic
 
-from gym_features.jit import intrinsic, kernel
+from gym_features.jit import kernel
 
 
 def address_of(generator: np.random.Generator) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from gym_features.jit import Record, compiled, kernel, records
 
 # The state of an environment whose dynamics are a table.
-TABLE_STATE = {"index": int}
+TABLE_STATE: dict[str, type] = {"index": int}
 
 
 @kernel

@@ -4,10 +4,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.envs.classic_control import MountainCarEnv
+from hypothesis import given
+from hypothesis import strategies as st
 from toys import assert_same_run, tiled_car
 
 import gym_features as gf
-from gym_features.agents import LinearTD, QLearning, Sarsa
+from gym_features.agents import Boltzmann, EpsilonGreedy, LinearTD, QLearning, RandomNoise, Sarsa
 
 pytestmark = pytest.mark.filterwarnings("ignore::gym_features.wrappers.coding.UnboundedWarning")
 
@@ -62,6 +64,25 @@ def test_toy_text(env_id, options, masks):
     fast, slow = assert_paths_agree(lambda: gym.make(env_id, **options), QLearning, **settings)
     assert fast.env.unwrapped.s == slow.env.unwrapped.s
     assert fast.env.unwrapped.np_random.random() == slow.env.unwrapped.np_random.random()
+
+
+@given(
+    st.fixed_dictionaries(
+        {"tilings": st.integers(1, 9), "tiles": st.integers(1, 9), "dense": st.booleans()},
+        optional={
+            "hash_size": st.integers(20, 99),
+            "periodic": st.just([0]),
+            "groups": st.just([[1], [0, 1]]),
+        },
+    ),
+    st.sampled_from([EpsilonGreedy, Boltzmann, RandomNoise]),
+    st.floats(0.1, 1),
+    st.floats(0, 0.5),
+)
+def test_any_tiling_and_exploration(coding, exploration, trace_decay, tolerance):
+    settings = {"trace_decay": trace_decay, "trace_tolerance": tolerance, "gamma": 1}
+    settings["exploration"] = exploration(1, end=0, steps=200)
+    assert_paths_agree(lambda: tiled_car(**coding), Sarsa, 300, **settings)
 
 
 def test_prediction():

@@ -1,0 +1,36 @@
+"""Files that a release wrote. Every later release must open them: never regenerate these."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gym_features as gf
+from gym_features.experiments.runs import saved_recipe
+
+FIXTURES = Path(__file__).parent / "fixtures"
+# What each agent gave for these MountainCar observations, before it was saved.
+POINTS = [[-0.5, 0.0], [-0.9, -0.02], [-0.3, 0.02]]
+RECORDED = json.loads((FIXTURES / "values.json").read_text())
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_saved_agent_gives_the_same_values(name):
+    agent, recorded = gf.load(FIXTURES / name), RECORDED[name]
+    values = agent.q_values(agent.coder.encode(POINTS))
+    np.testing.assert_allclose(values, recorded["values"], rtol=1e-6)
+    assert agent.num_timesteps == agent.episode_lengths.sum() == 2000
+    if recorded["pairs"]:
+        assert sum(map(len, agent.P.values())) == recorded["pairs"]
+
+
+def test_a_run_folder_opens():
+    env = saved_recipe(FIXTURES / "run-1").raw_env()
+    assert gf.evaluate(gf.load(FIXTURES / "run-1"), env).mean == 1
+
+
+def test_a_comparison_opens(tmp_path):
+    results = gf.report(shutil.copytree(FIXTURES / "results-1", tmp_path / "results"))
+    assert results["FrozenLake-v1", "q-learning"].returns == {0: 0.64, 1: 0.76}
