@@ -6,7 +6,8 @@ from gym_features.jit import bind, kernel
 from gym_features.randomness import uniform
 
 # A node's children fill one cache line, so a million leaves cost 7 memory reads instead of 20.
-BRANCHES = 8
+_BRANCH_BITS = 3
+BRANCHES = 2**_BRANCH_BITS
 _JUST_UNDER_ONE = 1.0 - 2.0**-52
 
 
@@ -19,7 +20,9 @@ class SumTree:
             widths.insert(0, -(-widths[0] // BRANCHES))
         # The levels lie end to end, root first, each padded with zeros to whole families.
         self._starts = np.cumsum([0, *(width + -width % BRANCHES for width in widths)])
-        self._sums = np.zeros(self._starts[-1])
+        # Start on a cache line, so that no family straddles two.
+        spare = np.zeros(self._starts[-1] + BRANCHES)
+        self._sums = spare[-spare.ctypes.data // spare.itemsize % BRANCHES :][: self._starts[-1]]
         self.size = size
         leaves, numbers, stream = np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.uint64)
         self._assign = bind(_assign, self._sums, self._starts, size, like=(leaves, numbers))
@@ -54,6 +57,12 @@ class SumTree:
 
 
 @kernel
+def _child(level: np.ndarray, parent: int, child: int) -> float:
+    # An unsigned index spares Numba its test for counting from the end.
+    return level[np.uint64(parent * BRANCHES + child)]
+
+
+@kernel
 def _assign(
     sums: np.ndarray, starts: np.ndarray, size: int, leaves: np.ndarray, masses: np.ndarray
 ) -> bool:
@@ -63,17 +72,15 @@ def _assign(
     bottom = len(starts) - 2
     for i in range(len(leaves)):
         sums[starts[bottom] + leaves[i]] = masses[i]
-    leaves_per_node = 1
     for level in range(bottom - 1, -1, -1):
-        leaves_per_node *= BRANCHES
+        nodes, children = sums[starts[level] :], sums[starts[level + 1] :]
         for leaf in leaves:
             # Summed afresh: adding differences would drift, until an empty leaf could be drawn.
-            node = leaf // leaves_per_node
-            first_child = starts[level + 1] + node * BRANCHES
+            node = leaf >> (_BRANCH_BITS * (bottom - level))
             total = 0.0
             for child in range(BRANCHES):
-                total += sums[first_child + child]
-            sums[starts[level] + node] = total
+                total += _child(children, node, child)
+            nodes[node] = total
     return True
 
 
@@ -88,15 +95,17 @@ def _draw(
     bottom = len(starts) - 2
     # Level by level and without branches, so that the processor overlaps the cache misses.
     for level in range(bottom):
+        parents, children = sums[starts[level] :], sums[starts[level + 1] :]
         for i in range(count):
-            point = min(points[i], sums[starts[level] + nodes[i]] * _JUST_UNDER_ONE)
-            first_child = starts[level + 1] + nodes[i] * BRANCHES
+            node = nodes[i]
+            point = min(points[i], parents[node] * _JUST_UNDER_ONE)
             passed, passed_mass, running = 0, 0.0, 0.0
             for child in range(BRANCHES - 1):
-                running += sums[first_child + child]
+                mass = _child(children, node, child)
+                running += mass
                 passed += running <= point
-                passed_mass = running if running <= point else passed_mass
-            nodes[i] = nodes[i] * BRANCHES + passed
+                passed_mass += mass * (running <= point)
+            nodes[i] = node * BRANCHES + passed
             points[i] = point - passed_mass
     for i in range(count):
         points[i] = sums[starts[bottom] + nodes[i]]
