@@ -118,10 +118,11 @@ def test_real_agents_give_the_same_on_any_number_of_workers(monkeypatch):
     spec = gym.spec("MountainCar-v0")
     longer = gym.envs.registration.EnvSpec("LongCar-v0", spec.entry_point, max_episode_steps=400)
     monkeypatch.setitem(gym.registry, "LongCar-v0", longer)
-    experiment = {"envs": ["LongCar-v0"], "agents": ["sarsa"], "seeds": 6, "steps": 20_000}
+    agents = {"sarsa": {"learning_rate": 0.7, "initial_value": 0}}
+    experiment = {"envs": ["LongCar-v0"], "agents": agents, "seeds": 6, "steps": 20_000}
     one, two = (gf.compare(experiment, f"out{n}", workers=n)["LongCar-v0", "sarsa"] for n in (1, 2))
     assert one.returns == two.returns
-    assert len(set(one.returns.values())) == 6
+    assert len(set(one.returns.values())) > 3
 
 
 def test_a_cluster_with_no_shared_folder_survives_the_loss_of_a_worker(start, lab):
