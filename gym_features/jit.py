@@ -182,7 +182,7 @@ def _rebind(function: Callable[..., Any], fixed: tuple[Any, ...], like: tuple[An
 def _type_key(value: Any) -> Any:
     """What decides a value's Numba type, many times cheaper to find than the type."""
     if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim, value.flags.c_contiguous
+        return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable
     if isinstance(value, tuple):
         return type(value), *map(_type_key, value)
     return type(value)

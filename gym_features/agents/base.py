@@ -32,7 +32,8 @@ class LinearAgent(AgentState):
         gamma: The discount.
         trace_decay: Lambda, from 0 (one-step TD) to 1 (Monte Carlo). Left out, 0.9 for the two
             SARSA agents and 0 for the rest.
-        trace: "true_online", "accumulating" or "replacing".
+        trace: "true_online", "accumulating" or "replacing". Left out, it is "true_online", or
+            "replacing" in a vector environment.
         trace_tolerance: A trace is dropped only once it is smaller than this.
         initial_value: Every value before learning. A high one makes the agent try everything.
         masks: Whether to obey `info["action_mask"]` while learning.
@@ -74,6 +75,11 @@ class LinearAgent(AgentState):
         last_step, last_episode = (begun + budget).tolist()
         interval = whole_number("callback_interval", callback_interval, 1, NO_LIMIT)
         next_call = self.num_timesteps + interval if callback else last_step + 1
+        if min(budget) and self.stepper.learner.step_size.at(self.num_timesteps) == 0:
+            raise ValueError(
+                "The learning rate has decayed to 0, so nothing more would be learnt. Set a rate to "
+                "go on with, such as agent.final_learning_rate = 0.01."
+            )
         by_episodes = int(total_timesteps is None)
 
         path, pace = self._start_path(compiled), Pace()
@@ -155,6 +161,8 @@ class LinearAgent(AgentState):
 
     def set_env(self, env: Any) -> None:
         """Learn in `env` from now on. It must be coded as the agent is."""
+        if self.is_learning:
+            raise ValueError("Stop learning first: return False from the callback, then set_env.")
         self.interface.check(env)
         self._env = env
 

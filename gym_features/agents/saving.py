@@ -15,6 +15,8 @@ def settings_of(agent: Any) -> dict[str, Any]:
     """The agent's constructor arguments, as JSON data."""
     names = [*setting_names(type(agent)), "initial_value", "seed"]
     values = {name: getattr(agent, name) for name in names}
+    if agent.learning_rate_steps is None:  # half a decay could not be loaded
+        values["final_learning_rate"] = None
     return {name: v.settings() if isinstance(v, Exploration) else v for name, v in values.items()}
 
 

@@ -20,7 +20,7 @@ _NO_MASK = np.zeros(0, np.int8)
 
 def is_our_coding(layer: Any) -> bool:
     """Whether a kernel can stand in for this wrapper."""
-    return type(layer) in CODINGS.values() and is_unpatched(layer, Coding)
+    return type(layer) in CODINGS.values() and is_unpatched(layer, Coding) and is_unpatched(layer)
 
 
 def find_simulation(env: Any, coder: Coder) -> Simulation | None:

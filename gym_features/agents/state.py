@@ -30,6 +30,7 @@ from gym_features.coders.layout import BadObservation
 from gym_features.envs.simulation import NO_LIMIT
 from gym_features.jit import bind, enlarged, fixed_length, records
 from gym_features.randomness import new_stream
+from gym_features.wrappers.stack import is_vector
 
 MAX_WEIGHTS = 2**28
 # The agent's random streams, as children of its seed.
@@ -64,7 +65,7 @@ class AgentState:
         final_learning_rate: float | None = None,
         learning_rate_steps: int | None = None,
         trace_decay: float | None = None,
-        trace: str = "true_online",
+        trace: str | None = None,
         trace_tolerance: float = 1e-3,
         initial_value: float = 0.0,
         masks: bool = True,
@@ -79,13 +80,16 @@ class AgentState:
         self.first_action = int(self.action_space.start) if discrete else 0
         outputs = self._outputs()
 
-        if (final_learning_rate is None) != (learning_rate_steps is None):
-            raise ValueError("Give both final_learning_rate and learning_rate_steps, or neither.")
         self.learning_rate, self.gamma, self.masks = learning_rate, gamma, masks
         self.final_learning_rate = final_learning_rate
         self.learning_rate_steps = learning_rate_steps
+        self._step_sizes(1.0)
         self.trace_decay = self.default_trace_decay if trace_decay is None else trace_decay
-        self.trace, self.trace_tolerance = trace, trace_tolerance
+        # True online traces assume that one episode alone moves the weights. With thousands of
+        # members they diverge.
+        usual_trace = "replacing" if is_vector(env) else "true_online"
+        self.trace = usual_trace if trace is None else trace
+        self.trace_tolerance = trace_tolerance
         self.initial_value = number("initial_value", initial_value)
         entropy = np.random.SeedSequence().entropy if seed is None else seed
         self.seed = whole_number("seed", entropy, 0)
@@ -181,16 +185,10 @@ class AgentState:
 
     @cached_property
     def stepper(self) -> Stepper:
-        length = self.coder.mean_squared_length
-        start, end = self.learning_rate, self.final_learning_rate
         learner = Learner(
             self.function,
             self.gamma,
-            Schedule(
-                start / length,
-                (start if end is None else end) / length,
-                self.learning_rate_steps or 0,
-            ),
+            self._step_sizes(self.coder.mean_squared_length),
             credit_assignment(self.trace, self.gamma * self.trace_decay, self.trace_tolerance),
             self.exploration.kernel,
             self._stream,
@@ -218,7 +216,6 @@ class AgentState:
         """An agent that shares all that is learnt, but explores with its own random numbers."""
         twin = copy.copy(self)
         twin._predict_stream = new_stream(np.random.SeedSequence(seed, spawn_key=(_PREDICTING,)))
-        twin.rebuild_kernels()
         return twin
 
     def rebuild_kernels(self) -> None:
@@ -275,6 +272,28 @@ class AgentState:
         values = np.empty((len(points), self._outputs()))
         self._predict_with(evaluate_points, points, values)
         return values if batched else values[0]
+
+    def _step_sizes(self, squared_length: float) -> Schedule:
+        start, end, steps = self.learning_rate, self.final_learning_rate, self.learning_rate_steps
+        if end is None:
+            end, steps = start, 0
+        elif steps is None:
+            raise ValueError(
+                "final_learning_rate needs learning_rate_steps, the length of the decay."
+            )
+        return Schedule(start / squared_length, end / squared_length, steps)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(self).items() if name not in ("stepper", "_bound")
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # joblib hands large arrays to its workers as read-only maps.
+        for name, value in state.items():
+            frozen = isinstance(value, np.ndarray) and not value.flags.writeable
+            vars(self)[name] = np.array(value) if frozen else value
+        self.rebuild_kernels()
 
     def _outputs(self) -> int:
         raise NotImplementedError

@@ -228,7 +228,22 @@ def step_lanes(
     for lane in range(len(chosen)):
         if chosen[lane]:
             outcome = (rewards[lane], terminated[lane], truncated[lane])
+            # True online traces correct for how far a value has moved since it was the target.
+            # Counting what the other lanes moved it by would feed back, and diverge.
+            episode = stepper.lanes.episodes[lane]
+            episode.old_value += _traced_value(stepper, lane)
             _take_in(stepper, coder, lane, points[lane], legal[lane], *outcome)
+            episode.old_value -= _traced_value(stepper, lane)
+
+
+@kernel
+def _traced_value(stepper: Stepper, lane: int) -> float:
+    """The value that the lane will update next, or 0 if it has no traces."""
+    episode, function = stepper.lanes.episodes[lane], stepper.learner.function
+    if episode.count == 0 or episode.action == IDLE:
+        return 0.0
+    features = stepper.lanes.features(lane, episode.side, episode.active)
+    return function.value(features, min(episode.action, len(function.outputs) - 1))
 
 
 @kernel

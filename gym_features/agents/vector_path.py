@@ -30,7 +30,7 @@ class VectorPath:
             self.observations, info = self.env.reset(seed=seed)
         else:
             self.env.seed(seed)
-            self.observations, info = self.env.reset(), _merged(self.env.reset_infos)
+            self.observations, info = self.env.reset(), _merged(self.env.unwrapped.reset_infos)
         self._take_in(self.everyone, self.observations, info)
         agent.compiled = False
 
@@ -62,7 +62,7 @@ class VectorPath:
         self.observations, rewards, ended, infos = self.env.step(actions)
         cut = np.array([info.get("TimeLimit.truncated", False) for info in infos]) & ended
         final = [info.get("terminal_observation") for info in infos]
-        current = np.where(ended, self.env.reset_infos, infos)
+        current = np.where(ended, self.env.unwrapped.reset_infos, infos)
         self._finish(ended, final, _merged(current), _merged(infos), (rewards, ended & ~cut, cut))
 
     def _finish(

@@ -13,9 +13,10 @@ from typer import Argument, Option
 import gym_features as gf
 from gym_features.checks import whole_number
 from gym_features.cli.options import parse_assignments
+from gym_features.envs.registration import make_env
 from gym_features.experiments import runs
 from gym_features.experiments.catalog import AGENTS, agent_file
-from gym_features.experiments.recipes import CODERS, make_env, recipe_for
+from gym_features.experiments.recipes import CODERS, recipe_for
 
 Saved = Annotated[Path, Argument(help="A run's folder, or a saved agent.", metavar="RUN")]
 OtherEnv = Annotated[str | None, Option(help="The environment's id, if not the run's own.")]
@@ -135,6 +136,8 @@ def _environment(run: Path, env: str | None, arguments: dict[str, Any]) -> gym.E
             f"The run's environment, {recipe.env}, would import a module, which a saved file may "
             f"not ask for. If you trust it, add: --env {recipe.env}"
         )
-    if env not in (None, recipe.env):
-        recipe = dataclasses.replace(recipe, env=env, env_arguments={})
+    if env is not None:
+        same = runs.task_name(env) == runs.task_name(recipe.env)
+        kept = recipe.env_arguments if same else {}
+        recipe = dataclasses.replace(recipe, env=env, env_arguments=kept)
     return recipe.raw_env(**arguments)

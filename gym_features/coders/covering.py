@@ -5,6 +5,7 @@ field's radius. `norm` is 2 for ellipses and infinity for rectangles. The *stret
 the factor on all radii that it needs to cover the cube; it covers if that is at most 1.
 """
 
+import heapq
 import math
 
 import numpy as np
@@ -52,11 +53,11 @@ def proven_stretch(centers: np.ndarray, radii: np.ndarray, norm: float) -> float
     """
     stretch = TOUCHING
     size = centers.shape[1]
-    everything = np.arange(len(centers))
-    pieces = [(np.zeros(size), np.ones(size), everything)]
+    # The piece that may hold the widest gap comes first, so the answer is found early.
+    pieces = [(0.0, 0, np.zeros(size), np.ones(size), np.arange(len(centers)))]
     budget = _SEARCH_BUDGET
     while pieces:
-        low, high, near = pieces.pop()
+        _, _, low, high, near = heapq.heappop(pieces)
         budget -= 1
         half = (high - low) / 2
         gaps, reach = abs(centers[near] - (low + half)) / radii[near], half / radii[near]
@@ -82,5 +83,6 @@ def proven_stretch(centers: np.ndarray, radii: np.ndarray, norm: float) -> float
         near = near[np.linalg.norm(np.maximum(gaps - reach, 0), norm, axis=1) <= enclosing]
         below, above = high.copy(), low.copy()
         below[dimension] = above[dimension] = cut
-        pieces += [(low, below, near), (above, high, near)]
+        heapq.heappush(pieces, (-enclosing, 2 * budget, low, below, near))
+        heapq.heappush(pieces, (-enclosing, 2 * budget + 1, above, high, near))
     return float(stretch)

@@ -11,8 +11,6 @@ from gymnasium.vector.utils import batch_space, iterate
 from gym_features.checks import plain
 
 MAX_DIMENSIONS = 65_536
-# Many environments write "no bound" as the largest number of their dtype.
-_HUGE = 1e18
 
 
 class BadObservation(ValueError):
@@ -42,8 +40,7 @@ class Layout:
             )
         columns = zip(*map(_dimensions, leaves), strict=True)
         self.low, self.high, self.whole, self.listed, self.resolution = map(np.concatenate, columns)
-        self.low[self.low <= -_HUGE] = -np.inf
-        self.high[self.high >= _HUGE] = np.inf
+        self.low, self.high = huge_as_infinite(self.low), huge_as_infinite(self.high)
         # Discrete observations, and tuples of them, take short cuts.
         self._integers = (int, np.int64) if space.shape == () else ()
         parts = space.spaces if isinstance(space, spaces.Tuple) else ()
@@ -110,6 +107,11 @@ class Layout:
             )
         shown = "NaN" if np.isnan(value) else value
         return ValueError(f"{where} is {shown}. Make the environment or sensor give a number.")
+
+
+def huge_as_infinite(bounds: np.ndarray) -> np.ndarray:
+    """Many environments write "no bound" as the largest number of their dtype."""
+    return np.where(abs(bounds) >= 1e18, np.copysign(np.inf, bounds), bounds)
 
 
 def is_codable(space: Any) -> bool:
@@ -209,7 +211,10 @@ def _flatten(space: Any, observation: Any) -> np.ndarray:
             raise _shape_error((len(space),), (len(observation),))
         parts = [_flatten(*pair) for pair in zip(space.spaces, observation, strict=True)]
     elif isinstance(observation, list) and observation and isinstance(observation[0], dict | tuple):
-        return np.stack([_flatten(space, member) for member in observation])
+        members = [_flatten(space, member) for member in observation]
+        if any(member.ndim > 1 for member in members):
+            raise ValueError("A list must hold single observations, but this one holds batches.")
+        return np.stack(members)
     else:
         size = sum(math.prod(leaf.shape) for leaf in _leaves(space))
         return _flatten_array((size,), observation)

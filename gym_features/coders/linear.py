@@ -10,6 +10,11 @@ from gym_features.coders.base import MAX_FEATURES, Coder
 from gym_features.coders.layout import BadObservation, Layout
 from gym_features.jit import compiled
 
+_TOO_MANY = (
+    "The observation has more active features than the agent's coder ever gives. "
+    "Pass what the coding wrapper emits, unchanged."
+)
+
 
 @compiled
 class NonZeros(NamedTuple):
@@ -19,6 +24,8 @@ class NonZeros(NamedTuple):
             if point[index] != 0:
                 if not np.isfinite(point[index]):
                     raise BadObservation
+                if count == len(rows):
+                    raise ValueError(_TOO_MANY)
                 rows[count], values[count] = index, point[index]
                 count += 1
         return count

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_features.checks import plain, whole_number
-from gym_features.coders.layout import BadObservation, Layout
+from gym_features.coders.layout import BadObservation, Layout, huge_as_infinite
 from gym_features.jit import compiled, kernel, records
 
 
@@ -148,9 +148,10 @@ class Ranges:
     def _bound(self, name: str, value: Any, fallback: np.ndarray) -> np.ndarray:
         entries = zip(self.per_dimension(name, value), fallback, strict=True)
         try:
-            return np.array([own if given is None else given for given, own in entries], float)
+            bounds = np.array([own if given is None else given for given, own in entries], float)
         except (TypeError, ValueError):
             raise ValueError(f"{name} must be numbers, not {value!r}.") from None
+        return huge_as_infinite(bounds)
 
     def _periodic(self, value: Any) -> np.ndarray:
         if value is not None and np.asarray(value).dtype == bool:

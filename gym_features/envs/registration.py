@@ -1,7 +1,8 @@
-"""Registering a `CompiledEnv` with Gymnasium, in both its single and its batched form."""
+"""Registering a `CompiledEnv` with Gymnasium, in both its forms, and making one by id."""
 
 import functools
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -44,6 +45,18 @@ def _make_batched(make: type, **arguments: Any) -> Any:
     from gym_features.envs.vector import CompiledVectorEnv
 
     return CompiledVectorEnv(make, **arguments)
+
+
+def make_env(env_id: str, arguments: Mapping[str, Any]) -> gym.Env:
+    """`gym.make`, which also finds our own environments without their namespace."""
+    ours = f"gym_features/{env_id}"
+    known = ours if env_id not in gym.registry and ours in gym.registry else env_id
+    try:
+        return gym.make(known, **arguments)
+    except (LookupError, AssertionError, AttributeError) as error:
+        if not arguments:
+            raise
+        raise ValueError(f"{env_id} cannot be made with {dict(arguments)}: {error!r}.") from error
 
 
 def register_all() -> None:

@@ -58,7 +58,10 @@ def _toy_text(env: Any) -> Any:
         return None
     masked = hasattr(env, "action_mask")
     # Taxi's masks come from its map and its stops.
-    others = (env.initial_state_distrib.tobytes(), masked and (env.desc.tobytes(), [*env.locs]))
+    others = (
+        np.asarray(env.initial_state_distrib).tobytes(),
+        masked and (env.desc.tobytes(), [*env.locs]),
+    )
     source, dynamics = _tables.get(env, (None, None))
     if source != (env.P, others):
         states, actions = int(env.observation_space.n), int(env.action_space.n)

@@ -11,6 +11,7 @@ import gymnasium as gym
 
 from gym_features.checks import number, one_of, plain, whole_number
 from gym_features.envs.compiled import CompiledEnv
+from gym_features.envs.registration import make_env
 from gym_features.experiments import untuned
 from gym_features.experiments.catalog import AGENTS, load, parameter_names
 from gym_features.wrappers.actions import DiscreteActions
@@ -63,18 +64,6 @@ class Recipe:
         if isinstance(trained_in, CompiledEnv):
             env.unwrapped.states[:] = trained_in.states  # type: ignore[attr-defined]
         return env
-
-
-def make_env(env_id: str, arguments: Mapping[str, Any]) -> gym.Env:
-    """`gym.make`, which also finds our own environments without their namespace."""
-    ours = f"gym_features/{env_id}"
-    known = ours if env_id not in gym.registry and ours in gym.registry else env_id
-    try:
-        return gym.make(known, **arguments)
-    except (LookupError, AssertionError, AttributeError) as error:
-        if not arguments:
-            raise
-        raise ValueError(f"{env_id} cannot be made with {dict(arguments)}: {error!r}.") from error
 
 
 def recipe_for(

@@ -6,6 +6,7 @@ import gymnasium as gym
 from PIL import Image
 
 from gym_features.checks import whole_number
+from gym_features.envs.registration import make_env
 from gym_features.experiments.stage import Stage
 from gym_features.storage import PathLike, atomic_write
 
@@ -28,7 +29,7 @@ def record(
     Args:
         env: An id, or an environment made with `render_mode="rgb_array"`.
     """
-    env = gym.make(env, render_mode="rgb_array") if isinstance(env, str) else env
+    env = make_env(env, {"render_mode": "rgb_array"}) if isinstance(env, str) else env
     if getattr(env, "render_mode", None) != "rgb_array":
         raise ValueError('Recording needs pictures: use gym.make(id, render_mode="rgb_array").')
     frames: list[Image.Image] = []

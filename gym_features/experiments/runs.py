@@ -16,6 +16,11 @@ RUN_FORMAT = 1
 RECIPE_FILE, CURVE_FILE = "run.json", "curve.png"
 
 
+def task_name(env_id: str) -> str:
+    """An id without its module and namespace."""
+    return re.split("[:/]", env_id)[-1]
+
+
 def claim_folder(recipe: Recipe, seed: int, wanted: Path | None, overwrite: bool) -> Path:
     """Make the folder for a run. Unless asked to, this never picks one that is in use."""
     if wanted is not None:
@@ -25,7 +30,7 @@ def claim_folder(recipe: Recipe, seed: int, wanted: Path | None, overwrite: bool
             )
         wanted.mkdir(parents=True, exist_ok=True)
         return wanted
-    task = re.sub(r"[^\w-]+", "-", re.split("[:/]", recipe.env)[-1])
+    task = re.sub(r"[^\w-]+", "-", task_name(recipe.env))
     for number in itertools.count(1):
         folder = Path("runs", f"{task}-{recipe.agent}-seed{seed}" + f"-{number}" * (number > 1))
         folder.parent.mkdir(exist_ok=True)
@@ -61,4 +66,7 @@ def saved_recipe(path: Path) -> Recipe | None:
     if agent.name not in AGENT_FILES or not description.exists():
         return None
     with reading(description):
-        return Recipe(**json.loads(description.read_text("utf-8-sig"))["recipe"])
+        run = json.loads(description.read_text("utf-8-sig"))
+        if run["format"] <= RUN_FORMAT:
+            return Recipe(**run["recipe"])
+    raise ValueError(f"{description} was written by a newer gym-features. Upgrade to open it.")

@@ -11,6 +11,7 @@ import numpy as np
 from gym_features.agents.base import LinearAgent
 from gym_features.checks import whole_number
 from gym_features.envs.compiled import CompiledEnv
+from gym_features.envs.registration import make_env
 from gym_features.wrappers.stack import is_vector, layers
 
 # For an environment with no time limit of its own.
@@ -100,9 +101,10 @@ def _playing_env(agent: Any, env: Any) -> gym.Env:
     # An SB3 model carries its episode on from one `learn` to the next.
     busy = getattr(agent, "is_learning", env is None and is_vector(own))
     if isinstance(env, str):
-        env = gym.make(env)
+        env = make_env(env, {})
     elif env is None:
-        env = next((layer for layer in layers(own) if isinstance(layer, gym.Env)), own)
+        # Only a bare vector's member is sure to be what the agent learnt in.
+        env = vars(own)["envs"][0] if is_vector(own) and "envs" in vars(own) else own
     if not isinstance(env, gym.Env):
         raise TypeError(f"Give one environment to play in, such as gym.make(id), not {env!r}.")
     if busy and env.unwrapped is list(layers(own))[-1]:

@@ -71,7 +71,9 @@ def apply_coder(coder: Coder | None, env: Any) -> Any:
     """`env`, single or vector, coded as by `coder`. One that is so coded already is returned."""
     if coder is None or coder.kind not in CODINGS:
         return env
-    if (present := find_coder(env)) is not None:
+    present = find_coder(env)
+    # A coding may sit on another: then the one that is present is only its input.
+    if present is not None and (present == coder or present.output_space != coder.input_space):
         check_same_coding(coder, present)
         return env
     space, arguments = observation_space_of(env), coder.arguments

@@ -91,6 +91,13 @@ def test_a_copy_learns_on_by_itself(duplicate):
     np.testing.assert_array_equal(agent.q_values(observation), twin.q_values(observation))
 
 
+def test_an_agent_with_read_only_arrays_learns_on_a_copy():
+    agent = Sarsa(tiled_car(), seed=0)
+    state = agent.__getstate__() | {"_weights": np.broadcast_to(0.0, agent.weights.size)}
+    agent.__setstate__(state)
+    assert_same_run(agent.learn(300), Sarsa(tiled_car(), seed=0).learn(300))
+
+
 def test_actions_count_from_the_start_of_their_space():
     env = Sampler(spaces.Discrete(4, start=7), spaces.Discrete(3, start=-5))
     agent = QLearning(env, seed=0).learn(50)
@@ -141,6 +148,12 @@ def test_divergence_stops_the_run_and_nothing_broken_is_saved(tmp_path):
         (lambda: QLearning(Script([], mask=[0, 0, 0])).learn(1), "allows no action"),
         (lambda: QLearning(Script([], mask=[1])).learn(1), "3 actions"),
         (lambda: QLearning(Script([])).update(0, 3, 0.0, 1), "action"),
+        (
+            lambda: Sarsa(tiled_car(dense=True)).update(np.ones(648), 0, 0.0, np.ones(648)),
+            "more active",
+        ),
+        (lambda: gf.train("Taxi-v4", steps=10).learn(10), "decayed to 0.*final_learning_rate"),
+        (lambda: Sarsa(tiled_car()).learn(1000, lambda agent: agent.set_env(tiled_car())), "Stop"),
         (lambda: QLearning(Script([])).learn(), "how long"),
         (lambda: QLearning(Script([])).learn(-1), "total_timesteps"),
         (lambda: Sarsa(tiled_car()).predict(np.full(8, 81)), "from 0 to 80"),

@@ -48,6 +48,22 @@ def test_a_new_process_gets_the_same_values(saved):
     assert json.loads(printed) == agent.q_values(agent.coder.encode([-0.5, 0.01])).tolist()
 
 
+@pytest.mark.parametrize("name", ["final_learning_rate", "learning_rate_steps"])
+def test_an_agent_whose_decay_was_switched_off_loads(name, tmp_path):
+    agent = Sarsa(tiled_car(), final_learning_rate=0, learning_rate_steps=10)
+    setattr(agent, name, None)
+    agent.save(tmp_path / "agent.npz")
+    assert gf.load(tmp_path / "agent.npz").final_learning_rate is None
+
+
+def test_a_coding_on_a_coding_is_put_back():
+    def binned():
+        return gf.StateAggregation(gym.make("MountainCar-v0"))
+
+    agent = Sarsa(gf.OneHot(binned()))
+    assert agent.wrap(binned()).coder == agent.coder
+
+
 def test_a_table_remembers_its_masks(tmp_path):
     agent = QLearning(Script([(0, -1.0, True, False)], mask=[0, 1, 0])).learn(5)
     agent.save(tmp_path / "agent.npz")

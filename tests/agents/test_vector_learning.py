@@ -4,7 +4,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 from toys import Script
 
 import gym_features as gf
@@ -36,21 +36,47 @@ def test_members_keep_their_traces_apart():
         lambda: Script([(1, 0.0, False, False), (3, 0.0, False, False), (0, 0.0, True, False)]),
         lambda: Script([(2, 0.0, False, False), (0, 1.0, True, False)]),
     ]
-    agent = LinearTD(SyncVectorEnv(members), learning_rate=1, gamma=1, trace_decay=1).learn(4)
+    agent = LinearTD(
+        SyncVectorEnv(members), trace="true_online", learning_rate=1, gamma=1, trace_decay=1
+    ).learn(4)
     assert agent.weights.tolist() == [1, 0, 1, 0]
 
 
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: gym.make_vec("MountainCar-v0", 4, wrappers=[gf.TileCoding]),
-        lambda: gf.vector.TileCoding(gym.make_vec("MountainCar-v0", 4)),
+        lambda: gym.make_vec("MountainCar-v0", 16, wrappers=[gf.TileCoding]),
+        lambda: gf.vector.TileCoding(gym.make_vec("MountainCar-v0", 16)),
     ],
 )
 def test_a_vector_learns_on_tile_features(make):
-    agent = Sarsa(make(), learning_rate=0.5, seed=0).learn(40_000)
+    agent = Sarsa(make(), seed=0).learn(80_000)
     assert agent.weights.shape == (648, 3)
     assert gf.evaluate(agent, "MountainCar-v0", episodes=20).mean > -190
+
+
+def test_true_online_traces_are_stable_over_many_members():
+    env = gf.vector.TileCoding(gym.make_vec("MountainCar-v0", 16))
+    assert Sarsa(env, trace="true_online", seed=0).learn(60_000).episode_returns[-16:].mean() > -190
+
+
+def test_one_member_learns_as_a_single_environment_would():
+    script = [(1, 1.0, False, False), (1, -2.0, False, False), (0, 0.5, False, False)] * 3
+    settings = {"trace_decay": 0.9, "learning_rate": 0.5, "trace": "true_online"}
+    single = LinearTD(Script(script), **settings).learn(9)
+    vector = LinearTD(SyncVectorEnv([lambda: Script(script)]), **settings).learn(9)
+    np.testing.assert_allclose(vector.weights, single.weights)
+
+
+def test_masks_at_a_reset_are_found_under_a_vector_wrapper():
+    member = Script([(1, 0.0, True, False)], mask=[0, 1, 0])
+    QLearning(VecMonitor(DummyVecEnv([lambda: member])), seed=0).learn(30)
+    assert set(member.actions) == {1}
+
+
+def test_evaluation_never_drops_a_vectors_wrappers():
+    with pytest.raises(TypeError, match="Give one environment"):
+        gf.evaluate(Sarsa(gf.vector.TileCoding(gym.make_vec("MountainCar-v0", 2))))
 
 
 def test_features_are_found_in_other_processes():

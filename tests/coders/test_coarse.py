@@ -65,6 +65,13 @@ def test_a_pinhole_gap_is_found():
     assert needed <= suggested_radius(error) <= 1.011 * needed
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_default_radius_of_a_users_layout_is_near_the_least(seed):
+    coder = CoarseCoder([0, 0], [1, 1], centers=np.random.default_rng(seed).random((60, 2)))
+    grid = np.array(list(itertools.product(np.linspace(0, 1, 150), repeat=2)))
+    assert 0.95 < distances(coder, grid).min(axis=1).max() <= 1
+
+
 def test_rectangles_that_only_touch_cover():
     centers = np.array(list(itertools.product(np.arange(0.05, 1, 0.1), repeat=2)))
     coder = CoarseCoder([0, 0], [1, 1], centers=centers, radius=0.05, shape="rectangle")

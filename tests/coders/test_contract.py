@@ -72,5 +72,7 @@ def test_spaces_that_cannot_be_coded_are_refused():
         TileCoder(space=spaces.Dict(words=spaces.Text(5)))
     with pytest.raises(ValueError, match="100,800 dimensions"):
         TileCoder(space=spaces.Box(0, 255, (210, 160, 3), np.uint8))
+    with pytest.raises(ValueError, match="holds batches"):
+        TileCoder(space=spaces.Tuple([spaces.Discrete(2)])).encode([(np.zeros(3),)] * 2)
     with pytest.raises(ValueError, match=r"keys \['b'\]"):
         TileCoder(space=spaces.Dict(a=spaces.Discrete(2), b=spaces.Discrete(2))).encode({"a": 1})

@@ -83,6 +83,10 @@ def test_an_unbounded_dimension_keeps_its_order(low, high):
     assert len(set(totals)) >= 64
 
 
+def test_huge_bounds_count_as_infinite_also_when_they_are_given():
+    assert TileCoder(-3e38, 3e38) == TileCoder(-np.inf, np.inf)
+
+
 def test_discrete_is_an_ordered_range():
     offsets = np.arange(50) / 50
     codes = TileCoder(space=spaces.Discrete(1000), tiles=5, offsets=offsets).encode(np.arange(1000))
