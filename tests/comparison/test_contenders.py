@@ -155,6 +155,8 @@ def test_cloning_and_dagger_copy_a_saved_expert_whose_content_is_a_setting():
     result = gf.compare(experiment, "out", workers=1)
     assert [stored(result, agent)[0]["steps"] for agent in agents] == [[900], [300, 600, 900]]
     assert all(row["final_return"] > -200 for row in result.runs())
+    with pytest.raises(ValueError, match="Nothing was run"):
+        gf.compare(experiment | {"agents": {"bc": copying | {"coder": "aggregation"}}}, "other")
     expert.weights = np.zeros_like(expert.weights)
     expert.save("expert.npz")
     again = gf.compare(experiment | {"agents": {"bc": copying}}, "out", workers=1)

@@ -118,7 +118,8 @@ def test_real_agents_give_the_same_on_any_number_of_workers(monkeypatch):
     spec = gym.spec("MountainCar-v0")
     longer = gym.envs.registration.EnvSpec("LongCar-v0", spec.entry_point, max_episode_steps=400)
     monkeypatch.setitem(gym.registry, "LongCar-v0", longer)
-    agents = {"sarsa": {"learning_rate": 0.7, "initial_value": 0}}
+    bounds = {"low": [[-1.2, -0.07]], "high": [[0.6, 0.07]]}
+    agents = {"sarsa": {"learning_rate": 0.7, "initial_value": 0, **bounds}}
     experiment = {"envs": ["LongCar-v0"], "agents": agents, "seeds": 6, "steps": 20_000}
     one, two = (gf.compare(experiment, f"out{n}", workers=n)["LongCar-v0", "sarsa"] for n in (1, 2))
     assert one.returns == two.returns

@@ -25,8 +25,9 @@ def test_the_budget_is_kept_to_the_step(kind):
 
 
 def test_imitations_agents_learn_from_a_saved_expert_and_repeat(tmp_path):
-    gf.train("MountainCar-v0", "sarsa", steps=200_000).save(tmp_path / "expert.npz")
-    copying = {"expert": str(tmp_path / "expert.npz"), "coder": "tiles", "learning_rate": 0.01}
+    coding = {"coder": "tiles", "tilings": 8, "tiles": 8}
+    gf.train("MountainCar-v0", "sarsa", steps=200_000, **coding).save(tmp_path / "expert.npz")
+    copying = {"expert": str(tmp_path / "expert.npz"), "learning_rate": 0.01, **coding}
     agents = {
         "imitation-bc": copying | {"epochs": 3},
         "imitation-dagger": copying | {"rounds": 2},

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from gym_features.agents.base import LinearAgent
-from gym_features.agents.experts import checked_expert
+from gym_features.agents.experts import Teacher
+from gym_features.agents.rollouts import Scene
 from gym_features.checks import number, one_of
 from gym_features.experiments.catalog import AGENTS, parameter_names
 from gym_features.experiments.comparison.plan import Task
@@ -112,7 +113,7 @@ def build(recipe: Recipe, seed: int, new_env: Callable[[], gym.Env]) -> Any:
         as_given = dataclasses.replace(recipe, coder="none", action_levels=None)
         agent = as_given.make_agent(seed, new_env())
         if AGENTS[recipe.agent].family == "imitation":
-            checked_expert(agent.expert, agent.env)  # cloning would miss it only in `learn`
+            Teacher(agent.expert, Scene(agent.env))  # checks the expert, as `learn` would later
         return agent
     maker = load_maker(recipe.agent)
     if recipe.agent in _SB3:

@@ -18,7 +18,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from gym_features.agents.deep.expert_policy import ExpertPolicy
 from gym_features.agents.demonstrations import record_demonstrations
-from gym_features.agents.experts import checked_expert
+from gym_features.agents.experts import Teacher
+from gym_features.agents.rollouts import Scene
 from gym_features.checks import number, positive, whole_number
 
 
@@ -36,7 +37,8 @@ class ImitationBC:
         ent_weight: float = 1e-3,
         l2_weight: float = 0.0,
     ) -> None:
-        self.env, self.seed, self.expert = env, seed, checked_expert(expert, env)
+        self.env, self.seed, self.expert = env, seed, expert
+        Teacher(expert, Scene(env))  # checks the expert, as `learn` would later
         self.training = {
             "n_epochs": whole_number("epochs", epochs),
             "progress_bar": False,
