@@ -77,8 +77,8 @@ class LinearAgent(AgentState):
         next_call = self.num_timesteps + interval if callback else last_step + 1
         if min(budget) and self.stepper.learner.step_size.at(self.num_timesteps) == 0:
             raise ValueError(
-                "The learning rate has decayed to 0, so nothing more would be learnt. Set a rate to "
-                "go on with, such as agent.final_learning_rate = 0.01."
+                "The learning rate has decayed to 0, so nothing more would be learnt. Set a rate "
+                "to go on with, such as agent.final_learning_rate = 0.01."
             )
         by_episodes = int(total_timesteps is None)
 

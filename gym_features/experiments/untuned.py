@@ -109,7 +109,9 @@ class Untuned:
         """The space's own, except where random play keeps to a small part of them."""
         layout = self.layout
         low, high = self.survey.bounds(quantile=0.02, margin=0.1)
-        loose = 3 * (high - low) < layout.high - layout.low
+        # Random play can miss much of a range. Only in many dimensions is that risk worth taking.
+        slack = 10 if layout.size <= _MAX_JOINT_DIMENSIONS else 3
+        loose = slack * (high - low) < layout.high - layout.low
         return np.where(loose, low, layout.low), np.where(loose, high, layout.high)
 
     def _tilings(self, family: str) -> dict[str, Any]:

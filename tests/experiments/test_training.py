@@ -35,6 +35,11 @@ def test_tuned_bounds_are_dropped_when_a_wrapper_changes_the_observations():
     assert np.isfinite(settings["low"]).all()
 
 
+def test_declared_bounds_are_kept_where_random_play_merely_stays_near_the_start():
+    env = gym.Wrapper(gym.make("MountainCar-v0"))
+    np.testing.assert_allclose(recipe_for(env).coder_settings["high"], [0.6, 0.07], rtol=1e-6)
+
+
 def test_optimism_follows_the_scale_of_the_rewards():
     env = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: reward / 50)
     assert recipe_for(env).agent_settings["initial_value"] == 2

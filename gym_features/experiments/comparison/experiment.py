@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from gym_features.checks import number, one_of, whole_number
+from gym_features.envs.registration import make_env
 from gym_features.experiments.catalog import agent_file
 from gym_features.experiments.comparison import contenders, grid, user_code
 from gym_features.experiments.comparison.experiment_file import Description
@@ -22,7 +23,7 @@ from gym_features.experiments.comparison.plan import (
 from gym_features.experiments.comparison.setups import SavedExpert, Setup, installed_version
 from gym_features.experiments.comparison.store import Store
 from gym_features.experiments.comparison.worker import check_setup
-from gym_features.experiments.recipes import CODERS, make_env
+from gym_features.experiments.recipes import CODERS
 from gym_features.experiments.untuned import Untuned
 
 MAX_CANDIDATES, MAX_RUNS = 100_000, 2_000_000

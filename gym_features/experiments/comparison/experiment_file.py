@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gym_features.checks import plain
+from gym_features.envs.registration import make_env
 from gym_features.experiments import untuned
 from gym_features.experiments.comparison import user_code
-from gym_features.experiments.recipes import make_env
 from gym_features.storage import PathLike
 
 MAX_FILE_BYTES = 2**20

@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 from numba.core import event
 
+from gym_features.envs.registration import make_env
 from gym_features.envs.twins import TWINS
 from gym_features.experiments.catalog import AGENTS
 from gym_features.experiments.comparison import contenders, user_code
 from gym_features.experiments.comparison.arena import open_arena
 from gym_features.experiments.comparison.judge import Judge
 from gym_features.experiments.comparison.setups import Setup, installed_version
-from gym_features.experiments.recipes import make_env
 
 # A worker hands its runs in after this long, so an interruption loses no more finished work.
 HAND_IN_SECONDS = 1.0
