@@ -4,18 +4,17 @@
 MountainCar-v0:
   env_wrapper:
     - gym_features.TileCoding:
-        tilings: 16
-        tiles: 10
+        tilings: 32
   policy: gym_features.agents.CodedPolicy
   n_timesteps: 30000
   learning_rate: lin_6e-3
-  gamma: 0.995
-  n_steps: 6
+  n_steps: 4
   buffer_size: 10000
   learning_starts: 500
   batch_size: 128
   train_freq: 16
   gradient_steps: 4
-  target_update_interval: 200
+  target_update_interval: 150
   exploration_fraction: 0.05
-  exploration_final_eps: 0.0
+  exploration_final_eps: 0.01
+  policy_kwargs: dict(initial_deviation=0.15)

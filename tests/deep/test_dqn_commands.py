@@ -104,7 +104,7 @@ def test_the_config_trains_through_the_rl_zoo(tmp_path):
     (path,) = tmp_path.glob("logs/dqn/*/MountainCar-v0.zip")
     model = sb3.DQN.load(path)
     assert isinstance(model.policy, CodedPolicy)
-    assert model.observation_space == car(tilings=16, tiles=10).observation_space
+    assert model.observation_space == car(tilings=32).observation_space
     assert {state["step"] for state in model.policy.optimizer.state.values()} == {76}
 
 
