@@ -5,6 +5,7 @@ numbers, arrays and other structs whose methods are kernels. Structs with the sa
 interchangeable, and `bind` compiles one piece of machine code for each combination in use.
 """
 
+import contextlib
 import functools
 import hashlib
 import inspect
@@ -17,7 +18,11 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import cgutils, event, types
+from numba.core import cgutils, types
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, lower_builtin, overload, register_jitable
 
@@ -188,23 +193,26 @@ def _type_key(value: Any) -> Any:
     return type(value)
 
 
+@global_compiler_lock
 def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:
     signature = tuple(map(numba.typeof, arguments))
     modules = {function.__module__, *(struct.__module__ for struct in _structs(arguments))}
-    dispatcher = numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
+    cache = None
     # We cannot tell when a user's own code has changed, so that is compiled in each process.
     if all(map(_is_ours, modules)):
         stamped = _stamped(function, signature, modules)
-        try:
-            dispatcher = numba.njit(stamped, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
-        except RuntimeError:
-            logging.getLogger(__package__).info("No folder can be written: kernels are not cached.")
+        with contextlib.suppress(RuntimeError):  # no folder can be written to
+            cache = FunctionCache(stamped)
+    if cache and (stored := cache.load_overload(signature, _LoadingContext())):
+        return stored.entry_point
+    _announce_compiling()
+    options = {"cache": cache is not None, "no_cfunc_wrapper": True, **_OPTIONS}
+    dispatcher = numba.njit(stamped if cache else function, **options)
     # Most of our loops are a few items long, where vector instructions only stall.
     vectorizing = numba.config.LOOP_VECTORIZE
     numba.config.LOOP_VECTORIZE = vectorizing and hasattr(function, "has_long_loops")
     try:
-        with event.install_listener("numba:compile", _CompileNotice()):
-            return dispatcher.compile(signature)
+        return dispatcher.compile(signature)
     finally:
         numba.config.LOOP_VECTORIZE = vectorizing
 
@@ -252,12 +260,14 @@ def _source(module: str) -> bytes:
     return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
 
 
-class _CompileNotice(event.Listener):
-    def on_start(self, _: event.Event) -> None:
-        _announce_compiling()
+class _LoadingContext:
+    """Numba's target context, less the half second that it takes to get ready for compiling."""
 
-    def on_end(self, _: event.Event) -> None:
-        pass
+    def refresh(self) -> None:
+        rtsys.initialize(cpu_target.target_context)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(cpu_target.target_context, name)
 
 
 @functools.cache

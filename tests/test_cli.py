@@ -78,11 +78,12 @@ def test_an_earlier_run_is_never_overwritten_unasked(run):
     assert gf.load(first).seed == 1
 
 
+@pytest.mark.slow
 def test_a_module_is_imported_only_when_the_user_names_it(run, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
-    trained = run("train greenhouse:Greenhouse-v0 --steps 60000 --episodes 10 --out house")
+    trained = run("train greenhouse:Greenhouse-v0 --steps 150000 --episodes 10 --out house")
     idle = gf.evaluate(lambda _: 0, "Greenhouse-v0", episodes=10).mean
-    assert mean_return(trained) > idle / 2
+    assert mean_return(trained) > 0.6 * idle
     assert "--env greenhouse:Greenhouse-v0" in run("evaluate house", fails=True)
     again = run("evaluate house --episodes 10 --seed 10000 --env greenhouse:Greenhouse-v0")
     assert mean_return(again) == mean_return(trained)

@@ -21,7 +21,7 @@ def test_a_saved_agent_gives_the_same_values(name):
     agent, recorded = gf.load(FIXTURES / name), RECORDED[name]
     values = agent.q_values(agent.coder.encode(POINTS))
     np.testing.assert_allclose(values, recorded["values"], rtol=1e-6)
-    assert agent.num_timesteps == agent.episode_lengths.sum() == 2000
+    assert (agent.num_timesteps, len(agent.episode_returns)) == (2000, 10)
     if recorded["pairs"]:
         assert sum(map(len, agent.P.values())) == recorded["pairs"]
 

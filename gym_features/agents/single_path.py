@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from gym_features.agents.base import LinearAgent
 
 _NO_MASK = np.zeros(0, np.int8)
+_FLOAT32 = np.dtype(np.float32)
+_WRITTEN = np.zeros(0, _FLOAT32)
 
 
 def is_our_coding(layer: Any) -> bool:
@@ -80,10 +82,14 @@ class SinglePath:
             except BadObservation:
                 raise agent.coder.layout.explain(world.observation) from None
 
+    def _bind_step(self) -> Any:
+        strided = np.zeros(4, _FLOAT32)[::2]  # so that any layout will do
+        like = (strided, _NO_MASK, 0.0, False, False)
+        return bind(step_one, self.agent.stepper, self.coder.kernel, self.point, like=like)
+
     def _run_gym(self, steps: int, episodes: int) -> None:
-        agent, env, write = self.agent, self.env, self.write
-        fixed = (self.coder.kernel, self.point)
-        take_in = bind(step_one, agent.stepper, *fixed, like=(_NO_MASK, 0.0, False, False))
+        agent, env, take_in = self.agent, self.env, self._bind_step()
+        flat = self.point.shape if self.coder.input_space.shape == self.point.shape else None
         mask_key = "action_mask" if agent.masks else None
         policy, first_action = agent.python_policy(), agent.first_action
         action = int(agent.stepper.lanes.episodes["action"][0])
@@ -98,13 +104,17 @@ class SinglePath:
                 reward, terminated, truncated, self.first = 0.0, False, False, None
             else:
                 break
-            write(observation)
+            seen = observation
+            if not (type(seen) is np.ndarray and seen.dtype is _FLOAT32 and seen.shape == flat):
+                self.write(observation)
+                seen = _WRITTEN
             legal = agent.legal(info[mask_key]) if mask_key in info else _NO_MASK
             try:
-                action = take_in(legal, reward, terminated, truncated)
+                action = take_in(seen, legal, reward, terminated, truncated)
             except NeedsRoom:
-                action = agent.call(step_one, fixed, legal, float(reward), terminated, truncated)
-                take_in = bind(step_one, agent.stepper, *fixed, like=(_NO_MASK, 0.0, False, False))
+                agent.make_room()
+                take_in = self._bind_step()
+                action = take_in(seen, legal, reward, terminated, truncated)
             if action == IDLE:
                 episodes -= 1
             elif policy:

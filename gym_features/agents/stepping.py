@@ -203,13 +203,19 @@ def step_one(
     stepper: Stepper,
     coder: Any,
     point: np.ndarray,
+    observation: np.ndarray,
     legal: np.ndarray,
     reward: float,
     terminated: bool,
     truncated: bool,
 ) -> int:
-    """The Gym path: take in what `reset` or `step` gave."""
+    """The Gym path: take in what `reset` or `step` gave.
+
+    `observation` is empty if it is in `point` already. Copying it here is quicker than in NumPy.
+    """
     stepper.check_room()
+    for index in range(len(observation)):
+        point[index] = observation[index]
     return _take_in(stepper, coder, 0, point, legal, reward, terminated, truncated)
 
 

@@ -101,14 +101,14 @@ class Simulation(NamedTuple):
 def simulation_of(stack: Sequence[Any]) -> Simulation | None:
     """The simulation of wrappers around an environment (the last), or None if in any doubt."""
     *wrappers, env = stack
-    transparent = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
-    if not all(type(wrapper) in transparent and is_unpatched(wrapper) for wrapper in wrappers):
-        return None
     kind = type(env)
     twin = TWINS.get(f"{kind.__module__}.{kind.__qualname__}")
     if twin is None and not isinstance(env, CompiledEnv):
         return None
     if env.render_mode is not None or not isinstance(env.action_space, gym.spaces.Discrete):
+        return None
+    transparent = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+    if not all(type(wrapper) in transparent and is_unpatched(wrapper) for wrapper in wrappers):
         return None
     if twin is None:
         inherits = kind.step is CompiledEnv.step and kind.reset is CompiledEnv.reset

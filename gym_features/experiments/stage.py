@@ -12,7 +12,7 @@ from gym_features.agents.base import LinearAgent
 from gym_features.checks import whole_number
 from gym_features.envs.compiled import CompiledEnv
 from gym_features.envs.registration import make_env
-from gym_features.wrappers.stack import is_vector, layers
+from gym_features.wrappers.stack import is_vector, layers, own_attribute
 
 # For an environment with no time limit of its own.
 DEFAULT_MAX_STEPS = 10_000
@@ -30,7 +30,7 @@ class Stage:
         self.deterministic = bool(deterministic)
         self.env = _playing_env(agent, env)
         self.agent: Any = agent.twin_for_playing(seed) if isinstance(agent, LinearAgent) else agent
-        limits = [vars(layer).get("_max_episode_steps") for layer in layers(self.env)]
+        limits = [own_attribute(layer, "_max_episode_steps") for layer in layers(self.env)]
         if max_steps is None:
             max_steps = min(filter(None, limits), default=DEFAULT_MAX_STEPS)
         self.max_steps = whole_number("max_steps", max_steps, 1, 2**62)
@@ -104,7 +104,7 @@ def _playing_env(agent: Any, env: Any) -> gym.Env:
         env = make_env(env, {})
     elif env is None:
         # Only a bare vector's member is sure to be what the agent learnt in.
-        env = vars(own)["envs"][0] if is_vector(own) and "envs" in vars(own) else own
+        env = (own_attribute(own, "envs") or [own])[0]
     if not isinstance(env, gym.Env):
         raise TypeError(f"Give one environment to play in, such as gym.make(id), not {env!r}.")
     if busy and env.unwrapped is list(layers(own))[-1]:

@@ -37,13 +37,24 @@ def layers(env: Any) -> Iterator[Any]:
     """`env`, and then each environment beneath it, down into a vector's first member."""
     while env is not None:
         yield env
-        inside = vars(env)
-        if "envs" in inside:
-            env = inside["envs"][0]
-        elif hasattr(env, "unwrapped") and env.unwrapped is not env:
-            env = inside.get("env", inside.get("venv"))
+        if members := own_attribute(env, "envs"):
+            env = members[0]
+        elif getattr(env, "unwrapped", env) is not env:
+            inner = own_attribute(env, "env")
+            env = own_attribute(env, "venv") if inner is None else inner
         else:
             env = None
+
+
+def own_attribute(layer: Any, name: str) -> Any:
+    """An attribute that is not forwarded from a layer beneath, or None.
+
+    `vars(layer)` would do, but it makes Python slower at every later look-up on that object.
+    """
+    try:
+        return object.__getattribute__(layer, name)
+    except AttributeError:
+        return None
 
 
 def find_coder(env: Any) -> Coder | None:
@@ -129,15 +140,14 @@ def _is_gym_vector(env: Any) -> bool:
 
 
 def _own_coder(layer: Any) -> Coder | None:
-    inside = vars(layer)
-    if isinstance(inside.get("coder"), Coder):
-        return inside["coder"]
-    if "envs" in inside:
-        members = [find_coder(member) for member in inside["envs"]]
-    elif "env_fns" in inside:  # the members live in other processes, so look at a copy of one
-        with closing(inside["env_fns"][0]()) as member:
+    if isinstance(coder := own_attribute(layer, "coder"), Coder):
+        return coder
+    if envs := own_attribute(layer, "envs"):
+        members = [find_coder(member) for member in envs]
+    elif makers := own_attribute(layer, "env_fns"):
+        with closing(makers[0]()) as member:  # the members live elsewhere, so look at a copy
             return find_coder(member)
-    elif "remotes" in inside and any(layer.env_is_wrapped(Coding)):  # SB3's SubprocVecEnv
+    elif own_attribute(layer, "remotes") and any(layer.env_is_wrapped(Coding)):  # SubprocVecEnv
         members = layer.get_attr("coder")
     else:
         return None
