@@ -12,7 +12,7 @@ from gym_features.agents.exploration import (
     as_exploration,
     checked_masks,
 )
-from gym_features.agents.predicting import choose_for_points
+from gym_features.agents.predicting import choose_for_point, choose_for_points
 from gym_features.agents.setting import Setting
 
 DEFAULT_EXPLORATION = EpsilonGreedy(0.1, end=0.01, steps=100_000)
@@ -56,13 +56,14 @@ class ControlAgent(LinearAgent):
             action_masks: 1 for each legal action. Given none, a table still avoids the actions
                 that it saw masked in that state.
         """
-        points, batched = self.interface.reader.layout.points(observation)
+        points, greedy = self.interface.reader.layout.flat(observation), bool(deterministic)
+        if points.ndim == 1:
+            action = self._predict_with(choose_for_point, points, self.legal(action_masks), greedy)
+            return np.int64(action + self.first_action), state
         legal = checked_masks(action_masks, len(points), self.n_actions)
         actions = np.empty(len(points), np.int64)
-        self._predict_with(choose_for_points, points, legal, bool(deterministic), actions)
-        if self.first_action:
-            actions += self.first_action
-        return (actions if batched else actions[0]), state
+        self._predict_with(choose_for_points, points, legal, greedy, actions)
+        return actions + self.first_action, state
 
     def _outputs(self) -> int:
         if not isinstance(self.action_space, spaces.Discrete):

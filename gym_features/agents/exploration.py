@@ -135,6 +135,9 @@ def as_exploration(value: Any) -> Exploration:
     return kind(**arguments)
 
 
+NO_MASK = np.zeros(0, np.int8)
+
+
 def checked_masks(masks: Any, rows: int, actions: int) -> np.ndarray:
     """Action masks as kernels take them: int8 rows, which are empty if there are no masks."""
     if masks is None:

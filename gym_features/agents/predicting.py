@@ -45,6 +45,12 @@ def evaluate_points(
         predictor.evaluate(coder, points[row], outputs[row])
 
 
+def choose_for_point(
+    predictor: Predictor, coder: Any, point: np.ndarray, legal: np.ndarray, greedy: bool
+) -> int:
+    return predictor.choose(coder, point, legal, greedy)
+
+
 def choose_for_points(
     predictor: Predictor,
     coder: Any,

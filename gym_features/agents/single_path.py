@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gym_features.agents.exploration import NO_MASK
 from gym_features.agents.stepping import IDLE, NeedsRoom, run_world, step_one
 from gym_features.coders import Coder
 from gym_features.coders.layout import BadObservation
@@ -15,7 +16,6 @@ from gym_features.wrappers.stack import layers
 if TYPE_CHECKING:
     from gym_features.agents.base import LinearAgent
 
-_NO_MASK = np.zeros(0, np.int8)
 _FLOAT32 = np.dtype(np.float32)
 _WRITTEN = np.zeros(0, _FLOAT32)
 
@@ -84,12 +84,12 @@ class SinglePath:
 
     def _bind_step(self) -> Any:
         strided = np.zeros(4, _FLOAT32)[::2]  # so that any layout will do
-        like = (strided, _NO_MASK, 0.0, False, False)
+        like = (strided, NO_MASK, 0.0, False, False)
         return bind(step_one, self.agent.stepper, self.coder.kernel, self.point, like=like)
 
     def _run_gym(self, steps: int, episodes: int) -> None:
         agent, env, take_in = self.agent, self.env, self._bind_step()
-        flat = self.point.shape if self.coder.input_space.shape == self.point.shape else None
+        flat = self.coder.layout.flat_shape
         mask_key = "action_mask" if agent.masks else None
         policy, first_action = agent.python_policy(), agent.first_action
         action = int(agent.stepper.lanes.episodes["action"][0])
@@ -108,7 +108,7 @@ class SinglePath:
             if not (type(seen) is np.ndarray and seen.dtype is _FLOAT32 and seen.shape == flat):
                 self.write(observation)
                 seen = _WRITTEN
-            legal = agent.legal(info[mask_key]) if mask_key in info else _NO_MASK
+            legal = agent.legal(info[mask_key]) if mask_key in info else NO_MASK
             try:
                 action = take_in(seen, legal, reward, terminated, truncated)
             except NeedsRoom:

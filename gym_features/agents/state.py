@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_features.agents.approximator import LinearFunction
-from gym_features.agents.exploration import EpsilonGreedy, Exploration, checked_masks
+from gym_features.agents.exploration import NO_MASK, EpsilonGreedy, Exploration, checked_masks
 from gym_features.agents.interface import Interface, interface_of
 from gym_features.agents.learner import Learner
 from gym_features.agents.predicting import Predictor, evaluate_points
@@ -155,6 +155,8 @@ class AgentState:
 
     def legal(self, mask: Any) -> np.ndarray:
         """One action mask, or None, as kernels take it."""
+        if mask is None:
+            return NO_MASK
         if type(mask) is np.ndarray and mask.dtype == np.int8 and mask.shape == (self.n_actions,):
             return np.ascontiguousarray(mask)
         return checked_masks(mask, 1, self.n_actions)[0]
@@ -252,7 +254,7 @@ class AgentState:
         except NeedsRoom:
             return self.call(entry, (reader,), *arguments)
 
-    def _predict_with(self, entry: Callable[..., Any], points: np.ndarray, *arguments: Any) -> None:
+    def _predict_with(self, entry: Callable[..., Any], points: np.ndarray, *arguments: Any) -> Any:
         reader = self.interface.reader
         points = np.ascontiguousarray(points, float)
         if entry not in self._bound:
@@ -262,7 +264,7 @@ class AgentState:
             )
             self._bound[entry] = bind(entry, predictor, reader.kernel, like=like)
         try:
-            self._bound[entry](points, *arguments)
+            return self._bound[entry](points, *arguments)
         except BadObservation:
             raise reader.layout.explain(points) from None
 

@@ -61,7 +61,7 @@ class Coder:
         self._blank = np.zeros if isinstance(self._emitter, _Vector) else np.empty
         self._dtype = output_space.dtype
         self._emits_scalar = output_space.shape == ()
-        self._point_shape = (layout.size,) if layout.space.shape == (layout.size,) else None
+        self._point_shape = layout.flat_shape
         self._point_encoders: dict[np.dtype, Any] = {}
         self._batch_encoders: dict[np.dtype, Any] = {}
 

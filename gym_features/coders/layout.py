@@ -11,6 +11,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from gym_features.checks import plain
 
 MAX_DIMENSIONS = 65_536
+_INDEX = np.dtype(np.int64)
 
 
 class BadObservation(ValueError):
@@ -25,6 +26,7 @@ class Layout:
         whole: Which dimensions take whole numbers only.
         listed: Which come from a Discrete, MultiDiscrete or MultiBinary space. Outside its bounds
             such a dimension is an error, whereas a Box's is clipped.
+        flat_shape: The shape of observations that are points already, or None.
         resolution: The relative rounding error of each dimension's dtype.
     """
 
@@ -41,7 +43,8 @@ class Layout:
         columns = zip(*map(_dimensions, leaves), strict=True)
         self.low, self.high, self.whole, self.listed, self.resolution = map(np.concatenate, columns)
         self.low, self.high = huge_as_infinite(self.low), huge_as_infinite(self.high)
-        # Discrete observations, and tuples of them, take short cuts.
+        # Indices, Discrete observations and tuples of them take short cuts.
+        self.flat_shape = space.shape if space.shape == (self.size,) else None
         self._integers = (int, np.int64) if space.shape == () else ()
         parts = space.spaces if isinstance(space, spaces.Tuple) else ()
         self._row_length = len(parts) if parts and all(p.shape == () for p in parts) else -1
@@ -49,6 +52,12 @@ class Layout:
     def flat(self, observation: Any, allow_batch: bool = True) -> np.ndarray:
         """One observation as a vector of floats, or a batch as rows of them."""
         kind = type(observation)
+        if (
+            kind is np.ndarray
+            and observation.shape == self.flat_shape
+            and observation.dtype == _INDEX
+        ):
+            return observation.astype(float)
         if kind in self._integers or (kind is tuple and self._is_row(observation)):
             return np.array(observation, float, ndmin=1)
         flat = _flatten(self.space, observation)
