@@ -6,13 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from gym_features.agents import saving
-from gym_features.agents.pacing import Pace, progress_shown
+from gym_features.agents.pacing import Pace, check_callback, progress_shown, wants_stop
 from gym_features.agents.single_path import SinglePath
 from gym_features.agents.state import ENVIRONMENT_STREAM, AgentState
-from gym_features.agents.stepping import (
-    IDLE,
-    step_transition,
-)
+from gym_features.agents.stepping import IDLE, step_transition
 from gym_features.agents.vector_path import VectorPath
 from gym_features.checks import whole_number
 from gym_features.coders.layout import BadObservation
@@ -65,8 +62,7 @@ class LinearAgent(AgentState):
             raise ValueError("Say how long to learn: learn(100_000) or learn(episodes=500).")
         if self.env is None:
             raise ValueError("The agent has no environment. Call agent.set_env(agent.wrap(env)).")
-        if callback is not None and not callable(callback):
-            raise TypeError(f"callback must be a function of the agent, not {callback!r}.")
+        check_callback(callback)
         begun = np.array([self.num_timesteps, self.num_episodes])
         budget = [
             NO_LIMIT if amount is None else whole_number(name, amount, 0, NO_LIMIT)
@@ -93,8 +89,7 @@ class LinearAgent(AgentState):
                     show(self._clock.item()[by_episodes] - int(begun[by_episodes]))
                     if callback and self.num_timesteps >= next_call:
                         next_call += interval * (1 + (self.num_timesteps - next_call) // interval)
-                        verdict = callback(self)
-                        if isinstance(verdict, bool | np.bool_) and not verdict:
+                        if wants_stop(callback, self):
                             break
                         path.reconsider()
         finally:

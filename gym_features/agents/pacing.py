@@ -3,6 +3,9 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
 
 _STRETCH_SECONDS = 0.05
 
@@ -19,6 +22,17 @@ class Pace:
         yield
         rate = planned / max(time.perf_counter() - began, 1e-9)
         self.steps = int(min(max(rate * _STRETCH_SECONDS, 1), 8 * self.steps))
+
+
+def check_callback(callback: Any) -> None:
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of the agent, not {callback!r}.")
+
+
+def wants_stop(callback: Callable[[Any], Any] | None, agent: Any) -> bool:
+    """Call the callback, if there is one. Only False stops a run: None and 0 do not."""
+    verdict = callback(agent) if callback else None
+    return isinstance(verdict, bool | np.bool_) and not verdict
 
 
 @contextmanager

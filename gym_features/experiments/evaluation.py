@@ -6,16 +6,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_features.agents.control import ControlAgent
-from gym_features.agents.pacing import Pace
-from gym_features.agents.predicting import play_world
-from gym_features.agents.single_path import find_simulation, raw_start
+from gym_features.agents.single_path import find_simulation
 from gym_features.checks import whole_number
-from gym_features.coders.layout import BadObservation
-from gym_features.envs.simulation import Simulation
+from gym_features.experiments.player import blank_scores, compiled_player
 from gym_features.experiments.stage import Stage
 from gym_features.experiments.statistics import estimate
-from gym_features.jit import bind, records
 
 MAX_EPISODES = 10**7
 
@@ -73,35 +68,15 @@ def evaluate(
         max_steps: Cuts an episode off. Left out, the environment's time limit, or else 10,000.
         compiled: False forces the Gym path, which gives the same result more slowly.
     """
-    scores = records(
-        whole_number("episodes", episodes, 1, MAX_EPISODES),
-        total_reward=float,
-        length=int,
-        terminated=bool,
-    )
+    episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     with Stage(agent, env, seed, deterministic, max_steps) as stage:
-        stock = isinstance(agent, ControlAgent) and "predict" not in vars(agent)
-        stock = stock and type(agent).predict is ControlAgent.predict
-        if compiled and stock and (simulation := find_simulation(stage.env, agent.coder)):
-            _play_compiled(stage, simulation, scores)
+        if compiled and stage.is_stock and (simulation := find_simulation(stage.env, agent.coder)):
+            stage.reset()
+            rules = (stage.max_steps, stage.deterministic, stage.first_state)
+            with compiled_player(stage.agent, simulation, *rules) as play:
+                scores = play(episodes, int(seed))
         else:
-            for episode in range(len(scores)):
+            scores = blank_scores(episodes)
+            for episode in range(episodes):
                 scores[episode] = stage.play()
     return Evaluation(*(scores[name].copy() for name in ("total_reward", "length", "terminated")))
-
-
-def _play_compiled(stage: Stage, simulation: Simulation, scores: np.ndarray) -> None:
-    agent, pace, finished = stage.agent, Pace(), 0
-    predictor = agent.predictor(agent.coder)
-    start = raw_start(stage.env, stage.reset())
-    with simulation.running(start) as world:
-        world = world._replace(time_limit=min(world.time_limit, stage.max_steps))
-        first_state = world.states[:0] if stage.first_state is None else stage.first_state
-        fixed = (predictor, agent.coder.kernel, world, stage.deterministic, first_state)
-        play = bind(play_world, *fixed, like=(scores, 0))
-        try:
-            while finished < len(scores):
-                with pace.timing(pace.steps):
-                    finished += play(scores[finished:], pace.steps)
-        except BadObservation:
-            raise agent.coder.layout.explain(world.observation) from None

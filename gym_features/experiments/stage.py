@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_features.agents.base import LinearAgent
+from gym_features.agents.control import ControlAgent
 from gym_features.checks import whole_number
 from gym_features.envs.compiled import CompiledEnv
 from gym_features.envs.registration import make_env
@@ -30,6 +31,11 @@ class Stage:
         self.deterministic = bool(deterministic)
         self.env = _playing_env(agent, env)
         self.agent: Any = agent.twin_for_playing(seed) if isinstance(agent, LinearAgent) else agent
+        # Only then may a kernel stand in for `predict`.
+        self.is_stock = (
+            isinstance(agent, ControlAgent)
+            and getattr(agent.predict, "__func__", None) is ControlAgent.predict
+        )
         limits = [own_attribute(layer, "_max_episode_steps") for layer in layers(self.env)]
         if max_steps is None:
             max_steps = min(filter(None, limits), default=DEFAULT_MAX_STEPS)
