@@ -1,6 +1,7 @@
 """Coarse coding (Sutton and Barto, section 9.5.3): overlapping fields that leave no gaps."""
 
 import math
+import warnings
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,13 +11,13 @@ from gymnasium import spaces
 from gym_features.checks import float_array, one_of, whole_number
 from gym_features.coders.base import MAX_FIELD_NUMBERS, Coder, check_feature_count
 from gym_features.coders.covering import TOUCHING, covering_grid, grid_centers, proven_stretch
+from gym_features.coders.field_index import FieldIndex, index_fields
 from gym_features.coders.scaling import Ranges, Scaler, spread_points
 from gym_features.jit import compiled
 
 _NORMS = {"ellipse": 2.0, "circle": 2.0, "rectangle": np.inf}
 _DEFAULT_FIELDS = 256
 _DEFAULT_OVERLAP = 12
-_INDEXED_DIMENSIONS = 4
 
 
 @compiled
@@ -25,25 +26,18 @@ class Fields(NamedTuple):
     centers: np.ndarray
     inverse_radii: np.ndarray
     rounded: bool
-    # A grid over the cube lists the fields that reach each of its cells, so few need testing.
-    cells: np.ndarray
-    cell_starts: np.ndarray
-    cell_fields: np.ndarray
+    lookup: FieldIndex
     unit: np.ndarray
 
     def activate(self, point: np.ndarray, rows: np.ndarray, values: np.ndarray) -> int:
-        cell = 0
         for index in range(len(point)):
             self.unit[index] = self.scaler.unit(point, index)
-            cells = self.cells[index]
-            cell = cell * cells + min(int(self.unit[index] * cells), cells - 1)
-        candidates = self.cell_fields[self.cell_starts[cell] : self.cell_starts[cell + 1]]
-        count = 0
-        for field in candidates:
+        near, count = self.lookup.near(self.unit, rows), 0
+        for field in rows[:near]:
             rows[count] = field
             count += self.squared_distance(field) <= 1.0
         if count == 0:  # rounding, just where fields touch
-            for field in candidates:
+            for field in rows[: self.lookup.near(self.unit, rows)]:
                 if self.squared_distance(field) < self.squared_distance(rows[0]):
                     rows[0] = field
         return max(count, 1)
@@ -120,14 +114,14 @@ class CoarseCoder(Coder):
         self.centers = ranges.from_units(units) if centers is None else centers
 
         radii = np.broadcast_to(radius, units.shape)
-        cells, starts, listed = _index_fields(units, radii * TOUCHING**2)
+        if not chosen:
+            _warn_if_blunt(units, radii, norm)
+        lookup = index_fields(units - radii * TOUCHING**2, units + radii * TOUCHING**2)
         inverse_radii = np.ascontiguousarray(1 / radii)
-        kernel = Fields(
-            ranges.scaler, units, inverse_radii, norm == 2, cells, starts, listed, np.zeros(size)
-        )
+        kernel = Fields(ranges.scaler, units, inverse_radii, norm == 2, lookup, np.zeros(size))
         arguments = {**ranges.given, "fields": fields, "radius": radius, "shape": shape}
         arguments |= {"centers": centers, "seed": seed}
-        most = np.diff(starts).max()
+        most = lookup.longest_list
         super().__init__(ranges.layout, kernel, spaces.MultiBinary(fields), most, arguments)
 
     @cached_property
@@ -166,6 +160,20 @@ def _usual_radius(fields: int, size: int, norm: float) -> float:
     return math.exp((math.log(overlap / fields) - log_volume) / size)
 
 
+def _warn_if_blunt(centers: np.ndarray, radii: np.ndarray, norm: float) -> None:
+    """In many dimensions, fields that are to reach the corners swallow most of the space."""
+    count, size = centers.shape
+    points = spread_points(8, size, seed=1)
+    held = [np.linalg.norm((point - centers) / radii, norm, axis=1) <= 1 for point in points]
+    if (active := np.mean(held) * count) > max(count / 2, 2 * _DEFAULT_OVERLAP):
+        warnings.warn(
+            f"To cover {size} dimensions, these fields must be so large that about {active:.0f} of "
+            f"the {count:,} hold each point, and they tell few states apart. Use "
+            'shape="rectangle", or tile coding with groups=.',
+            stacklevel=3,
+        )
+
+
 def _gap_error(fields: int, radius: np.ndarray, stretch: float) -> ValueError:
     needed = radius * stretch
     digit = 10.0 ** (np.floor(np.log10(needed)) - 3)
@@ -175,29 +183,3 @@ def _gap_error(fields: int, radius: np.ndarray, stretch: float) -> ValueError:
         f"These {fields:,} fields are too small to cover the space without gaps. "
         f"Use {cure}, or more fields."
     )
-
-
-def _index_fields(centers: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, ...]:
-    """A grid's cells along each dimension, and the fields that reach each cell, in rising order."""
-    count, size = centers.shape
-    typical = radii.mean(axis=0)
-    cells = np.ones(size, int)
-    indexed = np.sort(np.argsort(typical)[:_INDEXED_DIMENSIONS])
-    # Cells half a radius wide waste few tests; coarser ones are used if the index grows too large.
-    fineness = np.minimum(2 / typical[indexed], 4 * count)
-    while True:
-        cells[indexed] = np.maximum(fineness, 1)
-        first = np.clip((centers - radii) * cells, 0, cells - 1).astype(int)
-        spans = np.clip((centers + radii) * cells, 0, cells - 1).astype(int) - first + 1
-        entries = spans.prod(axis=1, dtype=float).sum()
-        if max(entries, cells.prod(dtype=float)) <= 2**20 + 8 * count:
-            break
-        fineness /= 1.25
-    field, cell = np.arange(count), np.zeros(count, int)
-    for dimension in indexed:
-        repeats = spans[field, dimension]
-        within = np.arange(repeats.sum()) - np.repeat(np.cumsum(repeats) - repeats, repeats)
-        field = np.repeat(field, repeats)
-        cell = np.repeat(cell, repeats) * cells[dimension] + first[field, dimension] + within
-    starts = np.concatenate([[0], np.cumsum(np.bincount(cell, minlength=cells.prod()))])
-    return cells, starts, field[np.argsort(cell, kind="stable")]

@@ -22,7 +22,7 @@ _CUTOFF = 16.0
 @compiled
 class Gaussians(NamedTuple):
     scaler: Scaler
-    centers: np.ndarray  # by dimension, then feature, which lets the distances vectorize
+    centers: np.ndarray  # by dimension, then feature, so that no sum waits for another
     sharpness: np.ndarray  # 1 / (2 width^2) for each dimension
     normalize: bool
 

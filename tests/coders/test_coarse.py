@@ -1,6 +1,7 @@
 import ast
 import itertools
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gym_features.coders import CoarseCoder
+from gym_features.jit import bind
 
 shapes = st.sampled_from(["ellipse", "rectangle"])
 
@@ -86,8 +88,26 @@ def test_each_field_may_have_its_own_size():
     assert coder.encode([0.5, 2.5, 99]).tolist() == [[1, 1], [1, 0], [1, 0]]
 
 
-def test_few_of_many_fields_are_tested():
-    assert CoarseCoder([0, 0], [1, 1], fields=20_000).max_active < 60
+@pytest.mark.parametrize(("size", "share"), [(2, 0.002), (4, 0.005), (6, 0.03)])
+def test_few_of_many_fields_are_tested(size, share):
+    coder = CoarseCoder(np.zeros(size), np.ones(size), fields=20_000)
+    points, near = np.random.default_rng(0).random((20, size)), coder.scratch()[0]
+    for point, inside in zip(points, distances(coder, points) <= 1, strict=True):
+        tested = near[: bind(fields_near, coder.kernel.lookup, point, near)()]
+        assert set(np.flatnonzero(inside)) <= set(tested)
+        assert len(tested) < share * 20_000
+
+
+def fields_near(lookup, point, near):
+    return lookup.near(point, near)
+
+
+def test_fields_too_large_to_tell_states_apart_are_pointed_out():
+    with pytest.warns(UserWarning, match="20 dimensions.*groups="):
+        CoarseCoder(np.zeros(20), np.ones(20))
+    with warnings.catch_warnings(action="error"):
+        for size in (1, 4, 8):
+            CoarseCoder(np.zeros(size), np.ones(size))
 
 
 def test_the_step_size_constant_is_the_mean_number_active():
