@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gym_features.agents.exploration import NO_MASK
+from gym_features.agents.interface import Interface
 from gym_features.agents.stepping import IDLE, NeedsRoom, run_world, step_one
 from gym_features.coders import Coder
 from gym_features.coders.layout import BadObservation
@@ -33,6 +34,16 @@ def find_simulation(env: Any, coder: Coder) -> Simulation | None:
     return simulation_of(bare) if len(stack) - len(bare) == (coder.kind in CODINGS) else None
 
 
+def beneath_coding(env: Any, interface: Interface) -> tuple[Any, Coder]:
+    """The environment to step, and the coder that gives the features of what it emits.
+
+    Coding inside the agent's kernel saves a call a step, and a scan of dense features.
+    """
+    if is_our_coding(env) and interface.coder.kind in CODINGS:
+        return env.env, interface.coder
+    return env, interface.reader
+
+
 def raw_start(env: Any, start: tuple[Any, dict]) -> tuple[Any, dict]:
     """What `env.reset` just gave, with the observation as it was before any coding."""
     codings = [layer for layer in layers(env) if isinstance(layer, Coding)]
@@ -46,9 +57,8 @@ class SinglePath:
         self.agent = agent
         self.allow_compiled = allow_compiled
         self.env, self.coder = agent.env, agent.interface.reader
-        # Coding inside the agent's kernel saves a call a step, and a scan of dense features.
-        if is_our_coding(self.env) and agent.coder.kind in CODINGS and agent.acts_in_kernel:
-            self.env, self.coder = self.env.env, agent.coder
+        if agent.acts_in_kernel:  # a policy in Python needs what the wrapper emits
+            self.env, self.coder = beneath_coding(agent.env, agent.interface)
         self.point = np.zeros(self.coder.layout.size)
         self.write = self.coder.layout.writer(self.point)
         self.first: Any = self.env.reset(seed=seed)

@@ -1,8 +1,8 @@
 """An agent and an environment, set up to play seeded episodes without disturbing any learning."""
 
 import copy
-import inspect
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Self
 
 import gymnasium as gym
@@ -10,9 +10,11 @@ import numpy as np
 
 from gym_features.agents.base import LinearAgent
 from gym_features.agents.control import ControlAgent
+from gym_features.agents.single_path import beneath_coding
 from gym_features.checks import whole_number
 from gym_features.envs.compiled import CompiledEnv
 from gym_features.envs.registration import make_env
+from gym_features.experiments.policies import Policy, kernel_policy, predicting_policy
 from gym_features.wrappers.stack import is_vector, layers, own_attribute
 
 # For an environment with no time limit of its own.
@@ -44,9 +46,9 @@ class Stage:
         # Every episode starts from that state as it is now, and it is put back at the end.
         self.base: Any = self.env.unwrapped
         self.first_state = self.base.states.copy() if isinstance(self.base, CompiledEnv) else None
-        accepted = inspect.signature(agent.predict).parameters if hasattr(agent, "predict") else {}
-        self._is_discrete = isinstance(self.env.action_space, gym.spaces.Discrete)
-        self._takes_masks = "action_masks" in accepted
+        self._stepped, self._coder = self.env, None
+        if self.is_stock:
+            self._stepped, self._coder = beneath_coding(self.env, agent.interface)
 
     def __enter__(self) -> Self:
         return self
@@ -57,45 +59,32 @@ class Stage:
     def reset(self) -> tuple[Any, dict]:
         seed, self.seed = self.seed, None
         if self.first_state is None:
-            return self.env.reset(seed=seed)
+            return self._stepped.reset(seed=seed)
         if seed is not None:  # a seeded reset would clear the state
             self.base.np_random = np.random.default_rng(seed)
         self._rewind()
-        return self.env.reset()
+        return self._stepped.reset()
 
     def play(self, watch: Callable[[], None] | None = None) -> tuple[float, int, bool]:
         """One episode's return and length, and whether it terminated. `watch` sees each state."""
         observation, info = self.reset()
         total, length, terminated, truncated = 0.0, 0, False, False
-        memory, starting = None, np.ones(1, bool)
-        continuing = ~starting
+        act, step = self._policy, self._stepped.step
         while True:
             if watch:
                 watch()
             if terminated or truncated or length == self.max_steps:
                 return total, length, bool(terminated)
-            action, memory = self._act(
-                observation, memory, continuing if length else starting, info
-            )
-            observation, reward, terminated, truncated, info = self.env.step(action)
+            action = act(observation, info, length == 0)
+            observation, reward, terminated, truncated, info = step(action)
             total += float(reward)
             length += 1
 
-    def _act(self, observation: Any, memory: Any, start: np.ndarray, info: dict) -> tuple[Any, Any]:
-        if not hasattr(self.agent, "predict"):
-            return self.agent(observation), None
-        masked = self._takes_masks and "action_mask" in info
-        masks = {"action_masks": info["action_mask"]} if masked else {}
-        action, memory = self.agent.predict(
-            observation,
-            state=memory,
-            episode_start=start,
-            deterministic=self.deterministic,
-            **masks,
-        )
-        # SB3 gives an array of no dimensions, which Gymnasium's tables cannot look up.
-        scalar = self._is_discrete and isinstance(action, np.ndarray)
-        return action.item() if scalar else action, memory
+    @cached_property
+    def _policy(self) -> Policy:
+        if self._coder is None:
+            return predicting_policy(self.agent, self.env.action_space, self.deterministic)
+        return kernel_policy(self.agent, self._coder, self.deterministic)
 
     def _rewind(self) -> None:
         if self.first_state is not None:
