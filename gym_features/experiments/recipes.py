@@ -45,11 +45,14 @@ class Recipe:
     def discretize(self, env: gym.Env) -> gym.Env:
         return env if self.action_levels is None else DiscreteActions(env, self.action_levels)
 
+    def coded(self, raw_env: gym.Env) -> gym.Env:
+        """`raw_env` as the agent sees it."""
+        env = self.discretize(raw_env)
+        return env if self.coder == "none" else CODINGS[self.coder](env, **self.coder_settings)
+
     def make_agent(self, seed: int | None, raw_env: gym.Env | None = None) -> Any:
         """A new agent in a new environment, or in `raw_env`. It has yet to learn."""
-        env = self.raw_env() if raw_env is None else self.discretize(raw_env)
-        if self.coder != "none":
-            env = CODINGS[self.coder](env, **self.coder_settings)
+        env = self.coded(make_env(self.env, self.env_arguments) if raw_env is None else raw_env)
         settings = dict(self.agent_settings)
         if self.agent == "dqn":
             settings.setdefault("policy", untuned.dqn_policy(env))
@@ -108,8 +111,8 @@ def _resolve(
     task = _tuned_task(env)
     if agent is None:
         agent = task.get("agent") or fallback.agent()
-    kind = AGENTS[one_of("agent", _as_typed(agent), AGENTS)]
-    agent = _as_typed(agent)
+    agent = one_of("agent", as_typed(agent), AGENTS)
+    kind = AGENTS[agent]
     relatives = [other for other in AGENTS if AGENTS[other].family == kind.family]
     tuned = dict(next((task[each] for each in (agent, *relatives) if each in task), {}))
     tuned_coder, tuned_steps = tuned.pop("coder", "none"), tuned.pop("steps", None)
@@ -118,13 +121,13 @@ def _resolve(
         coder = "none"
     elif coder is None:
         coder = tuned_coder if tuned_steps else fallback.coder(kind.family)
-    coder = one_of("coder", _as_typed(coder), CODERS)
+    coder = one_of("coder", as_typed(coder), CODERS)
     if steps is None:
         steps = tuned_steps or fallback.steps(kind.family)
     steps = whole_number("steps", steps, 1, 2**62)
 
     agent_names = parameter_names(kind.load_class())
-    coder_names = [*parameter_names(CODINGS[coder].coder_class), "keys"] if coder != "none" else []
+    coder_names = coder_parameters(coder)
     shorthands = _EXPLORATION_AMOUNTS if "exploration" in agent_names else ()
     for key in settings:
         one_of("setting", key, (*agent_names, *coder_names, *shorthands, "action_levels"))
@@ -154,7 +157,12 @@ def _resolve(
     )
 
 
-def _as_typed(name: Any) -> Any:
+def coder_parameters(coder: str) -> list[str]:
+    return [] if coder == "none" else [*parameter_names(CODINGS[coder].coder_class), "keys"]
+
+
+def as_typed(name: Any) -> Any:
+    """A name in our spelling, whatever its letter case."""
     return name.strip().lower().replace("_", "-") if isinstance(name, str) else name
 
 
