@@ -5,7 +5,7 @@ import inspect
 import itertools
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 
@@ -14,6 +14,7 @@ from gym_features.agents.experts import Teacher
 from gym_features.agents.rollouts import Scene
 from gym_features.checks import number, one_of
 from gym_features.experiments.catalog import AGENTS, parameter_names
+from gym_features.experiments.comparison.judge import Judge
 from gym_features.experiments.comparison.plan import Task
 from gym_features.experiments.comparison.user_code import import_object
 from gym_features.experiments.recipes import CODERS, Recipe, recipe_for
@@ -21,9 +22,6 @@ from gym_features.experiments.untuned import Untuned
 from gym_features.experiments.zoo import zoo_settings
 from gym_features.lazy import import_optional
 from gym_features.wrappers.coding import CODINGS
-
-if TYPE_CHECKING:
-    from gym_features.experiments.comparison.judge import Judge
 
 # name: "module:class", within this package
 _SB3 = {f"sb3-{name.lower()}": f"sb3_baselines:{name}" for name in ("DQN", "PPO", "A2C")}
@@ -129,7 +127,7 @@ def build(recipe: Recipe, seed: int, new_env: Callable[[], gym.Env]) -> Any:
     return agent
 
 
-def train(agent: Any, recipe: Recipe, judge: "Judge") -> Any:
+def train(agent: Any, recipe: Recipe, judge: Judge) -> Any:
     """Spend the budget, showing `judge` the policy along the way. Gives the final policy."""
 
     def show(learner: Any) -> None:

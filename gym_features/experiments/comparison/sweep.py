@@ -1,27 +1,16 @@
 """Running whatever a plan still lacks, and storing it."""
 
-import functools
-import sys
-import sysconfig
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import Any
 
 from gym_features.agents.pacing import progress_shown
 from gym_features.experiments.comparison.experiment import Experiment
+from gym_features.experiments.comparison.pools import Pool, open_pool
 from gym_features.experiments.comparison.search import search_grid
 from gym_features.experiments.comparison.setups import Setup
 from gym_features.experiments.comparison.store import Store
-from gym_features.experiments.comparison.user_code import source_file
-from gym_features.experiments.comparison.worker import (
-    HAND_IN_SECONDS,
-    Batch,
-    lost_run,
-    run_batch,
-)
-from gym_features.experiments.runner import run_on_cluster, run_on_cores
-from gym_features.lazy import import_optional
+from gym_features.experiments.comparison.worker import HAND_IN_SECONDS, Batch, lost_run, run_batch
 
 _LARGEST_BATCH = 200
 
@@ -33,14 +22,15 @@ class Sweep:
         self.plan, self.setups = experiment
         self.store, self.retry_failed = store, retry_failed
         self.executed = 0
-        self._settled = 0
+        self._settled = 0  # runs that were stored already
         # Seconds a run, by key, and for want of that by task and agent.
         self._pace: dict[Any, float] = {}
         self._started: set[tuple[str, int]] = set()
 
     def run(self, workers: int, scheduler: Any, progress_bar: bool) -> None:
+        modules = {name for setup in self.setups.values() for name in setup.code}
         with (
-            self._pool(workers, scheduler) as pool,
+            open_pool(workers, scheduler, modules) as pool,
             progress_shown(progress_bar, self.plan.run_count, "Runs") as show,
         ):
             for stage in (self._first_stage(), self._winners()):
@@ -68,7 +58,8 @@ class Sweep:
             self._settled += len(seeds) - len(missing)
             yield Batch(self.setups[key], missing)
 
-    def _finish(self, work: Iterable[Batch], pool: Any, show: Callable[[int], None]) -> None:
+    def _finish(self, work: Iterable[Batch], pool: Pool, show: Callable[[int], None]) -> None:
+        """What a worker hands back unmade goes round again. So does a lost batch, run by run."""
         while work:
             left: list[Batch] = []
             with closing(pool(run_batch, self._portioned(work))) as results:
@@ -95,43 +86,6 @@ class Sweep:
                 yield Batch(setup, seeds[start : start + size])
                 start += size
 
-    @contextmanager
-    def _pool(self, workers: int, scheduler: Any) -> Iterator[Any]:
-        if scheduler is None:
-            yield functools.partial(run_on_cores, workers=workers)
-            return
-        with _connected(scheduler) as client:
-            installed = sysconfig.get_path("purelib")
-            for name in sorted({name for setup in self.setups.values() for name in setup.code}):
-                file = source_file(sys.modules[name])
-                if file and file.name == f"{name}.py" and not file.is_relative_to(installed):
-                    client.upload_file(str(file))
-            if not client.nthreads():
-                warnings.warn("The scheduler has no workers yet. Waiting for them.", stacklevel=1)
-            yield functools.partial(run_on_cluster, client=client)
-
 
 def _family(setup: Setup) -> tuple[str, str]:
     return setup.recipe.env, setup.recipe.agent
-
-
-@contextmanager
-def _connected(scheduler: Any) -> Iterator[Any]:
-    distributed = import_optional("distributed", "A scheduler")
-    if isinstance(scheduler, distributed.Client):
-        yield scheduler
-        return
-    if isinstance(scheduler, str):
-        try:
-            distributed.comm.get_address_host_port(scheduler)
-        except ValueError as error:
-            raise ValueError(f"Give the scheduler as tcp://HOST:PORT ({error}).") from None
-    try:
-        client = distributed.Client(scheduler, set_as_default=False)
-    except OSError as error:
-        raise ConnectionError(
-            f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`, and give "
-            "the address that it prints."
-        ) from error
-    with client:
-        yield client
