@@ -9,6 +9,8 @@ from gym_features.checks import float_array, number
 from gym_features.envs.table import TransitionTable, table_from_p
 
 _MAX_IMPROVEMENTS = 10_000
+# Under these, `P` no longer says what an action earns. Coding the observations changes no value.
+_ALTERING = (gym.ActionWrapper, gym.RewardWrapper, gym.wrappers.NormalizeReward)
 
 
 def policy_values(env: gym.Env, policy: Any = None, gamma: float = 1.0) -> np.ndarray:
@@ -57,8 +59,18 @@ def policy_table(policy: Any, states: int, action_space: Any) -> np.ndarray:
     return table
 
 
-def transition_table(env: gym.Env) -> TransitionTable:
+def _transition_table(env: gym.Env) -> TransitionTable:
     """The checked table of an environment's `P`."""
+    if not hasattr(env, "unwrapped"):
+        raise TypeError(f"Give an environment, such as gym.make(id), not {env!r}.")
+    layer = env
+    while isinstance(layer, gym.Wrapper):
+        if isinstance(layer, _ALTERING):
+            raise ValueError(
+                f"{type(layer).__name__} changes actions or rewards, which the table P does not "
+                "show. For the values without it, give env.unwrapped."
+            )
+        layer = layer.env
     base: Any = env.unwrapped
     if not hasattr(base, "P") or getattr(base, "fickle_passenger", False):
         raise ValueError(
@@ -75,7 +87,7 @@ class _Model:
     def __init__(self, env: gym.Env, gamma: float) -> None:
         from scipy import sparse
 
-        table = transition_table(env)
+        table = _transition_table(env)
         self.gamma = number("gamma", gamma, 0, 1)
         self.states, self.actions = len(table.initial_cumulative), table.actions
         self.first_action = int(getattr(env.unwrapped.action_space, "start", 0))

@@ -120,7 +120,7 @@ class MazeEnv(CompiledEnv):
     @property
     def clock(self) -> int:
         """The steps taken since the last seeded reset."""
-        return self.states.item()[1]
+        return self.states["clock"].item()
 
     @property
     def changed(self) -> bool:
@@ -173,6 +173,7 @@ class MazeEnv(CompiledEnv):
 
     @cached_property
     def _tables(self) -> dict[bool, Any]:
+        """`P` by layout. Being a cached property, it is left out of copies and pickles."""
         return {}
 
     def _table(self, layout: int) -> dict[int, Any]:

@@ -78,8 +78,9 @@ class CompiledVectorEnv(gym.vector.VectorEnv):
         count = self.num_envs
         chosen = np.array((options or {}).get("reset_mask", np.ones(count, bool)), bool)
         seeds: Any = [None] * count if seed is None else seed
-        if isinstance(seeds, int | np.integer):
-            seeds = range(whole_number("seed", seeds, 0), int(seeds) + count)
+        if np.isscalar(seeds):
+            first = whole_number("seed", seeds, 0)
+            seeds = range(first, first + count)
         if chosen.shape != (count,) or len(seeds) != count:
             raise ValueError(f"seed and reset_mask need one entry for each of {count} members.")
         if not self._generators:
@@ -126,12 +127,14 @@ class CompiledVectorEnv(gym.vector.VectorEnv):
         return single.expert_actions(self.states)
 
     def call(self, name: str, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
-        """Each member's attribute, called if it is a method. It sees the member's own state."""
+        """Each member's attribute, called if it is a method. It sees that member's state."""
         if name in ("reset", "step"):
             raise ValueError(f"Call {name} on the vector environment itself.")
         results = []
         for member in range(self.num_envs):
             self.single.states[0] = self.states[member]
+            if self._generators:
+                self.single.np_random = self._generators[member]
             found = getattr(self.single, name)
             results.append(found(*arguments, **keywords) if callable(found) else found)
             self.states[member] = self.single.states[0]

@@ -49,6 +49,13 @@ def test_all_nine_are_registered():
 
 
 @every_id
+def test_the_docstring_gives_the_registered_time_limit(env_id):
+    env = gym.make(env_id)
+    limit = env.spec.max_episode_steps
+    assert limit is None or f"time limit is {limit} steps" in type(env.unwrapped).__doc__
+
+
+@every_id
 def test_gymnasiums_checker_has_no_complaint(env_id):
     env = gym.make(env_id).unwrapped
     env.reset(seed=0)  # compiling may warn, and the checker must not
@@ -123,6 +130,16 @@ def test_the_native_vector_equals_a_sync_vector(env_id, mode):
                 resets = [env.reset(options={"reset_mask": ended}) for env in (native, sync)]
                 assert data_equivalence(*resets, exact=True)
     assert ends >= 24
+
+
+def test_each_member_is_called_with_its_own_generator():
+    batches = [gym.make_vec(IDS[0], 3, mode) for mode in ("vector_entry_point", "sync")]
+    for batch in batches:
+        batch.reset(seed=7)
+    ours, theirs = ([rng.random() for rng in batch.get_attr("np_random")] for batch in batches)
+    assert ours == theirs
+    with pytest.raises(ValueError, match="seed must be a whole number"):
+        batches[0].reset(seed=1.5)
 
 
 def assert_same_step(ours, theirs):

@@ -93,3 +93,12 @@ def test_what_cannot_be_solved_is_refused():
         gf.optimal_values(gym.make("MountainCar-v0"))
     with pytest.raises(ValueError, match=r"P\[0\]\[1\]"):
         gf.optimal_values(Tabled([[[(1.0, 0, 0, True)], [(1.0, 7, 0, False)]]]))
+    with pytest.raises(TypeError, match=r"gym.make\(id\)"):
+        gf.optimal_values("FrozenLake-v1")
+
+
+def test_values_that_a_wrapper_would_change_are_refused():
+    lake = gym.make("FrozenLake-v1")
+    with pytest.raises(ValueError, match="TransformReward changes"):
+        gf.policy_values(gf.OneHot(gym.wrappers.TransformReward(lake, lambda reward: 10 * reward)))
+    assert gf.optimal_values(gf.OneHot(lake))[0] == pytest.approx(14 / 17)

@@ -82,7 +82,7 @@ class ObstacleDrivingEnv(DrivingEnv):
     Observation: the offset and heading, with noise; 1 if the obstacle is in sight; its distance.
     Reward: 0.1 for each metre, and -20 for a collision or for leaving the road.
     Start: on the centre line at 10 m/s, 20 to 30 m before the obstacle, which is seen from 13 m.
-    End: a crash, or 15 m past the obstacle; the time limit is 300 steps.
+    End: a crash, or 15 m past the obstacle; the time limit is 100 steps.
 
     Args:
         hold: For how many ticks of 0.1 s each action is held.
