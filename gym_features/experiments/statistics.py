@@ -21,6 +21,8 @@ class Estimate(NamedTuple):
     high: Any
 
     def __str__(self) -> str:
+        if np.ndim(self.mean):
+            return repr(self)
         if np.isnan(self.low):
             return f"{self.mean:.4g}"
         return f"{self.mean:.4g} ({self.low:.4g} to {self.high:.4g})"

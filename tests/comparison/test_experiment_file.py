@@ -80,6 +80,7 @@ def test_codings_are_crossed_with_the_agents_and_tasks_that_take_them():
         SMALLEST.replace("\n", "\r\n"),
         SMALLEST.replace("200_000", "2e5").replace("30", "30.0"),
         SMALLEST.replace("sarsa", "SARSA"),
+        SMALLEST + "[codings.Tiles]",
         SMALLEST.replace('["MountainCar-v0"]', '"MountainCar-v0"'),
     ],
 )
@@ -109,6 +110,11 @@ def test_other_ways_of_saving_and_typing_give_the_same_runs(saved):
         (SMALLEST + "gamma = []", "lists no values"),
         (SMALLEST + "steps = 5", "above the first [table]"),
         (SMALLEST + "tilings = 4\n[codings.tiles]\ntilings = 8", "also set by [codings.tiles]"),
+        (TOP + "[codings.tiles]\n[agents.random]", "No agent takes [codings.tiles]"),
+        (
+            SMALLEST + '[codings.tiles]\n[agents."sarsa + tiles"]\nagent = "random"',
+            "Two contenders would be called 'sarsa + tiles'",
+        ),
         (SMALLEST.replace("30", "0"), "seeds must be a whole number"),
         (SMALLEST.replace("30", "[1, 1]"), "lists a seed twice"),
         (SMALLEST.replace("steps = 200_000", ""), "no steps"),
@@ -151,6 +157,11 @@ def test_a_setting_that_cannot_be_recorded_is_refused(climb):
 def test_a_missing_file_is_not_taken_for_an_environment():
     with pytest.raises(FileNotFoundError, match="no experiment file"):
         gf.compare("missing.toml")
+    for name in ("results/", "my experiment.txt", "experiment"):
+        with pytest.raises(ValueError, match="neither an experiment file nor an environment"):
+            gf.compare(name)
+    with pytest.raises(TypeError, match="a dict or one id"):
+        gf.compare(["CartPole-v1"])
 
 
 def test_an_id_alone_sets_ours_beside_the_baselines():

@@ -34,6 +34,13 @@ def test_the_figures_of_known_agents(climb):
     assert re.search(r"slow +6 +1 \(1 to 1\) .* 0 of 6 +worse", str(result))
 
 
+def test_a_result_explains_itself_to_someone_exploring_it(climb):
+    result = climb(2, top={"agents": {7: {"agent": "compare_toys:Climber"}}})
+    assert "0.25" in str(result["echo", "7"].curve.returns)
+    with pytest.raises(KeyError, match=r"There are: .*echo.*7"):
+        result["7"]
+
+
 def test_a_baseline_takes_the_leaders_place(climb):
     result = climb(top={"baseline": "slow"}, slow={"skill": 1}, fast={"skill": 4})
     assert result["echo", "fast"].difference[:2] == ((3, 3, 3), "better")

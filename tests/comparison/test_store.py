@@ -9,6 +9,12 @@ import pytest
 import gym_features as gf
 
 
+@pytest.fixture(autouse=True)
+def no_charts(monkeypatch):
+    """Drawing would take most of these tests' time, and test_report.py covers it."""
+    monkeypatch.setattr("gym_features.experiments.comparison.charts.curves_svg", lambda *_: b"")
+
+
 def stored_files():
     return sorted(Path("out").glob("store/*/*.jsonl"))
 
@@ -68,6 +74,19 @@ def test_the_users_code_is_a_setting(climb, monkeypatch):
         climb(1, a=agent)
     monkeypatch.delitem(sys.modules, "compare_edited")
     assert finals(climb(1, a=agent)) == {0: 7}
+
+
+def test_a_module_is_not_taken_for_its_namesake_beside_another_experiment():
+    source = "import compare_toys\ndef make(env, seed): return compare_toys.Climber(0, 0, {})"
+    text = 'envs = ["compare_toys:Echo-v0"]\nseeds = 1\nsteps = 100\n[agents."compare_twin:make"]'
+    sys.path.append(str(Path.cwd()))
+    for folder, skill in ((Path("first"), 1), (Path("second"), 2)):
+        folder.mkdir()
+        (folder / "compare_twin.py").write_text(source.format(skill))
+        (folder / "experiment.toml").write_text(text)
+    assert finals(gf.compare("first/experiment.toml", "one", workers=1)) == {0: 1}
+    with pytest.raises(ValueError, match=r"imported from \S*first\S*, not from \S*second"):
+        gf.compare("second/experiment.toml", "two", workers=1)
 
 
 def test_an_interrupted_experiment_can_be_reported_and_finished(climb):

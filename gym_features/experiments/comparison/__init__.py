@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.console import Console
 
-from gym_features.checks import whole_number
+from gym_features.checks import flag, whole_number
 from gym_features.experiments.comparison import spreadsheet
 from gym_features.experiments.comparison.experiment import check_experiment
 from gym_features.experiments.comparison.experiment_file import describe
@@ -43,7 +43,10 @@ class Comparison:
 
     def __getitem__(self, names: tuple[str, str]) -> Standing:
         standings = (standing for result in self.results for standing in result.standings)
-        return {(each.entry.env, each.entry.label): each for each in standings}[names]
+        known = {(each.entry.env, each.entry.label): each for each in standings}
+        if names not in known:
+            raise KeyError(f"Give [task, contender], not {names!r}. There are: {list(known)}.")
+        return known[names]
 
     def __rich_console__(self, *_: Any) -> Iterator[Any]:
         for result in self.results:
@@ -82,6 +85,7 @@ def compare(
     if isinstance(scheduler, str) and not scheduler.strip():
         raise ValueError("The scheduler's address is empty. Give one like tcp://127.0.0.1:8786.")
     processes = -1 if workers is None else whole_number("workers", workers, 1, _MAX_WORKERS)
+    retry_failed = flag("retry_failed", retry_failed)
     description = describe(experiment)
     store = Store(Path("results", description.name) if out is None else Path(out))
     store.check_ours()

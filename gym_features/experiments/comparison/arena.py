@@ -9,7 +9,6 @@ from gym_features.agents.control import ControlAgent
 from gym_features.envs.compiled import CompiledEnv
 from gym_features.envs.simulation import NO_LIMIT, simulation_of
 from gym_features.experiments.catalog import AGENTS
-from gym_features.experiments.comparison.contenders import coded
 from gym_features.experiments.comparison.judge import Arena
 from gym_features.experiments.comparison.setups import Setup
 from gym_features.experiments.evaluation import evaluate
@@ -31,7 +30,7 @@ def open_arena(
         limit = limit or (NO_LIMIT if simulation.time_limits else DEFAULT_MAX_STEPS)
         player = cleanup.enter_context(compiled_player(agent, simulation, limit, True, states))
         return lambda _, episodes, seed: float(player(episodes, seed)["total_reward"].mean())
-    env: Any = coded(recipe, raw_env)
+    env: Any = recipe.coded(raw_env)
 
     def play(policy: Any, episodes: int, seed: int) -> float:
         if states is not None:

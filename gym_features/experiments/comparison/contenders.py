@@ -13,15 +13,14 @@ from gym_features.agents.base import LinearAgent
 from gym_features.agents.experts import Teacher
 from gym_features.agents.rollouts import Scene
 from gym_features.checks import number, one_of
-from gym_features.experiments.catalog import AGENTS, parameter_names
+from gym_features.experiments.catalog import AGENTS
 from gym_features.experiments.comparison.judge import Judge
 from gym_features.experiments.comparison.plan import Task
 from gym_features.experiments.comparison.user_code import import_object
-from gym_features.experiments.recipes import CODERS, Recipe, recipe_for
+from gym_features.experiments.recipes import CODERS, Recipe, as_typed, coder_parameters, recipe_for
 from gym_features.experiments.untuned import Untuned
 from gym_features.experiments.zoo import zoo_settings
 from gym_features.lazy import import_optional
-from gym_features.wrappers.coding import CODINGS
 
 # name: "module:class", within this package
 _SB3 = {f"sb3-{name.lower()}": f"sb3_baselines:{name}" for name in ("DQN", "PPO", "A2C")}
@@ -49,7 +48,7 @@ def checked_kind(name: Any) -> str:
     """A contender's name as typed, or the import path of the user's own."""
     if isinstance(name, str) and ":" in name:
         return name
-    kind = str(name).strip().lower().replace("_", "-")
+    kind = as_typed(str(name))
     if kind in AGENTS and kind not in CONTENDERS:
         raise ValueError(f"{kind} predicts values and learns no policy, so it has no return.")
     try:
@@ -84,8 +83,8 @@ def resolve(kind: str, task: Task, untuned: Untuned, given: dict[str, Any]) -> R
     if coder is None:
         is_tuple = isinstance(sample.observation_space, gym.spaces.Tuple)
         coder = "one-hot" if is_sb3 and is_tuple else "none"  # SB3 takes no Tuple
-    coder = one_of("coder", coder, CODERS)
-    coder_names = [*parameter_names(CODINGS[coder].coder_class), "keys"] if coder != "none" else []
+    coder = one_of("coder", as_typed(coder), CODERS)
+    coder_names = coder_parameters(coder)
     coder_settings = {name: settings.pop(name) for name in coder_names if name in settings}
     needs_menu = kind == "sb3-dqn" and not isinstance(sample.action_space, gym.spaces.Discrete)
     levels = settings.pop("action_levels", 3 if needs_menu else None)
@@ -98,11 +97,6 @@ def resolve(kind: str, task: Task, untuned: Untuned, given: dict[str, Any]) -> R
     return Recipe(
         task.id, kind, coder, task.steps, task.arguments, coder_settings, settings, levels
     )
-
-
-def coded(recipe: Recipe, raw_env: gym.Env) -> gym.Env:
-    env = recipe.discretize(raw_env)
-    return env if recipe.coder == "none" else CODINGS[recipe.coder](env, **recipe.coder_settings)
 
 
 def build(recipe: Recipe, seed: int, new_env: Callable[[], gym.Env]) -> Any:

@@ -1,6 +1,7 @@
 """Checking an experiment's description, and turning it into a plan and its setups."""
 
 import difflib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from gym_features.experiments.comparison.plan import (
 from gym_features.experiments.comparison.setups import SavedExpert, Setup, installed_version
 from gym_features.experiments.comparison.store import Store
 from gym_features.experiments.comparison.worker import check_setup
-from gym_features.experiments.recipes import CODERS
+from gym_features.experiments.recipes import CODERS, as_typed
 from gym_features.experiments.untuned import Untuned
 
 MAX_CANDIDATES, MAX_RUNS = 100_000, 2_000_000
@@ -89,9 +90,9 @@ class _Checker:
         for contender in field:
             with self._noting(f"{_heading('agents', contender.agent)} on {contender.task.name}"):
                 entries.append(self._entry(contender))
-        if "baseline" in table and not self.problems:
+        if not self.problems:
             with self._noting("The experiment"):
-                one_of("baseline", table["baseline"], dict.fromkeys(e.label for e in entries))
+                self._check_field(entries)
         self._raise_problems()
         plan = Plan(self.name, seeds, table.get("baseline"), tasks, entries)
         return Experiment(plan, self.setups)
@@ -139,7 +140,7 @@ class _Checker:
         for name, table in codings.items():
             with self._noting(_heading("codings", name)):
                 for coder in _listed(table.get("coder", name)):
-                    one_of("coder", coder, CODERS)
+                    one_of("coder", as_typed(coder), CODERS)
                 self._chosen(table, "envs")
         for name, table in self._section("agents").items():
             with self._noting(_heading("agents", name)):
@@ -159,6 +160,7 @@ class _Checker:
         spec = gym.registry[_spec(sample.env).id]
         modules = user_code.modules_behind(kind, task.id, spec)
         code = {name: user_code.digest_on_disk(name) for name in modules}
+        user_code.check_not_shadowed(code, self.folder)
         user_code.check_imported(code)
         release, candidates = installed_version("gym-features"), []
         for settings, named in grid.grid_points(contender.settings):
@@ -177,6 +179,19 @@ class _Checker:
         axes = grid.grid_axes(contender.settings)
         return Entry(task.name, contender.agent, contender.coding, kind, axes, candidates)
 
+    def _check_field(self, entries: list[Entry]) -> None:
+        for (_, label), count in Counter((entry.env, entry.label) for entry in entries).items():
+            if count > 1:
+                raise ValueError(f"Two contenders would be called {label!r}. Rename one.")
+        taken = {entry.coding for entry in entries}
+        if unused := [name for name in self._section("codings") if name not in taken]:
+            raise ValueError(
+                f"No agent takes {_heading('codings', unused[0])}. Remove it, or add "
+                f'codings = ["{unused[0]}"] to the table of an agent that sets no coder.'
+            )
+        if "baseline" in self.table:
+            one_of("baseline", self.table["baseline"], dict.fromkeys(e.label for e in entries))
+
     def _expert(self, path: Any) -> SavedExpert:
         if not isinstance(path, str):
             raise ValueError(f"expert must be the path of a saved agent, not {path!r}.")
@@ -191,7 +206,7 @@ class _Checker:
         if not isinstance(value, dict) and all(isinstance(n, str) for n in _listed(value)):
             return {name.strip(): {} for name in _listed(value)}
         if isinstance(value, dict) and all(isinstance(each, dict) for each in value.values()):
-            return value
+            return {str(name): table for name, table in value.items()}
         problem = f"{key} must be a list of names, or a [{key}.NAME] table for each."
         self.problems[problem] = "The experiment"
         return {}

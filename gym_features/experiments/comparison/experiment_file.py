@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.util
 import json
+import os
 import re
 import tomllib
 import warnings
@@ -10,10 +11,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gymnasium as gym
+
 from gym_features.checks import plain
 from gym_features.envs.registration import make_env
 from gym_features.experiments import untuned
 from gym_features.experiments.comparison import user_code
+from gym_features.experiments.runs import task_name
 from gym_features.storage import PathLike
 
 MAX_FILE_BYTES = 2**20
@@ -31,13 +35,22 @@ def describe(experiment: PathLike | Mapping[str, Any]) -> Description:
         table = plain(dict(experiment))
         json.dumps(table, default=_check_describable)
         return Description("experiment", table, Path.cwd())
+    if not isinstance(experiment, str | os.PathLike):
+        raise TypeError(f"An experiment is a file's path, a dict or one id, not {experiment!r}.")
     path = Path(experiment)
     if path.is_file():
         return Description(path.stem, _read(path), path.resolve().parent)
     if not isinstance(experiment, str) or path.suffix.lower() == ".toml":
         raise FileNotFoundError(f"There is no experiment file at {path}.")
-    name = re.sub(r"[^\w-]+", "-", re.split("[:/]", experiment.rstrip("/"))[-1])
-    return Description(name, _beside_baselines(experiment), Path.cwd())
+    name = re.sub(r"[^\w-]+", "-", task_name(experiment))
+    try:
+        return Description(name, _beside_baselines(experiment), Path.cwd())
+    except gym.error.DependencyNotInstalled:
+        raise
+    except gym.error.Error as error:
+        raise ValueError(
+            f"{experiment} is neither an experiment file nor an environment's id. {error}"
+        ) from None
 
 
 def _check_describable(value: Any) -> None:

@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from gym_features.experiments.catalog import load
 from gym_features.experiments.comparison.plan import Judging
+from gym_features.experiments.comparison.user_code import digest_of
 from gym_features.experiments.recipes import Recipe
 
 
@@ -30,7 +31,7 @@ class SavedExpert:
 
     @functools.cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()[:16]
+        return digest_of(self.content)
 
     def load(self) -> Any:
         with tempfile.TemporaryDirectory() as folder:

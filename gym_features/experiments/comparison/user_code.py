@@ -29,9 +29,12 @@ def import_object(path: str) -> Any:
     module, _, name = path.partition(":")
     if module == "__main__":
         raise ValueError("Workers cannot import from a script. Put the agent in its own module.")
-    found = getattr(importlib.import_module(module), name, None)
+    imported = importlib.import_module(module)
+    found = getattr(imported, name, None)
     if not callable(found):
-        raise ValueError(f"The module {module} has no class or function named {name!r}.")
+        raise ValueError(
+            f"{source_file(imported) or module} has no class or function named {name!r}."
+        )
     return found
 
 
@@ -66,7 +69,23 @@ def source_file(module: ModuleType) -> Path | None:
 
 def digest_on_disk(name: str) -> str:
     file = source_file(importlib.import_module(name))
-    return hashlib.sha256(file.read_bytes()).hexdigest()[:16] if file else ""
+    return digest_of(file.read_bytes()) if file else ""
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def check_not_shadowed(digests: dict[str, str], folder: Path) -> None:
+    """Raise if Python has found another module under the name of one that lies in `folder`."""
+    for name, digest in digests.items():
+        stem = folder.joinpath(*name.split("."))
+        file = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
+        if file.is_file() and digest_of(file.read_bytes()) != digest:
+            raise ImportError(
+                f"{name} is imported from {source_file(sys.modules[name])}, not from {file}. "
+                "Rename one of the two, or start Python afresh in the experiment's folder."
+            )
 
 
 def check_imported(digests: dict[str, str]) -> None:

@@ -117,7 +117,7 @@ def _environment(setup: Setup, cleanup: ExitStack, coded: bool, reusable: bool =
 
     def make() -> gym.Env:
         env = make_env(recipe.env, recipe.env_arguments)
-        return contenders.coded(recipe, env) if coded else env
+        return recipe.coded(env) if coded else env
 
     if not (reusable and str(setup.spec.entry_point).replace(":", ".") in TWINS):
         return cleanup.enter_context(make())
