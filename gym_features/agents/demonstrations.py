@@ -8,7 +8,7 @@ import numpy as np
 
 from gym_features import checks
 from gym_features.agents.experts import Teacher
-from gym_features.agents.rollouts import Driver, Rollout, Steps
+from gym_features.agents.rollouts import Driver, Rollout, Steps, start_rollout
 from gym_features.lazy import import_optional
 
 
@@ -160,7 +160,7 @@ def record_demonstrations(
         raise ValueError("Say how much to record with either episodes= or steps=.")
     name, amount = ("steps", steps) if episodes is None else ("episodes", episodes)
     budget: dict[str, Any] = {name: checks.whole_number(name, amount)}
-    rollout = Rollout(env, None if seed is None else checks.whole_number("seed", seed, low=0))
+    rollout = start_rollout(env, None if seed is None else checks.whole_number("seed", seed, low=0))
     driver = Teacher(expert, rollout).drive
     if checks.flag("side_cameras", side_cameras):
         return _with_side_cameras(rollout, driver, budget)

@@ -13,12 +13,13 @@ from gym_features.agents.rollouts import Scene
 from gym_features.envs.driving.base import DrivingEnv
 from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.coding import CODINGS
-from gym_features.wrappers.stack import check_same_coding, find_coder, is_vector
+from gym_features.wrappers.stack import action_space_of, check_same_coding, find_coder
 
 _KINDS = (
     "a function of the observation, an object with `predict`, or a StateExpert, which reads the "
     "environment's true state"
 )
+_SOURCE = " from the expert"
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,14 @@ class StateExpert:
     read: Callable[[Any], Any] | str = "expert_action"
 
     def actions(self, env: Any, members: np.ndarray) -> Any:
-        """The action for each of the `members` of `env`. A single environment is member 0."""
+        """The action for each of the `members` of a vector environment."""
         core = env.unwrapped
-        if not is_vector(core):
-            return [self._read(core)]
         if hasattr(core, "envs"):
-            return [self._read(core.envs[member].unwrapped) for member in members]
+            return [copy.copy(self.action(core.envs[member].unwrapped)) for member in members]
         if hasattr(core, "single"):
             return self._read_states(core.single, core.states[members])
         if not hasattr(core, "processes"):
-            return np.asarray(self._read(core))[members]
+            return np.asarray(self.action(core))[members]
         if not isinstance(self.read, str):
             raise TypeError(
                 "A function cannot read environments in other processes. Give StateExpert the "
@@ -53,7 +52,8 @@ class StateExpert:
         answers = (core.call if hasattr(core, "call") else core.env_method)(self.read)
         return [answers[member] for member in members]
 
-    def _read(self, core: Any) -> Any:
+    def action(self, core: Any) -> Any:
+        """The action for one unwrapped environment."""
         return getattr(core, self.read)() if isinstance(self.read, str) else self.read(core)
 
     def _read_states(self, single: Any, states: np.ndarray) -> Any:
@@ -62,7 +62,7 @@ class StateExpert:
         actions = []
         for state in states:
             single.states[0] = state
-            actions.append(copy.copy(self._read(single)))
+            actions.append(copy.copy(self.action(single)))
         return actions
 
 
@@ -80,6 +80,15 @@ def checked_expert(expert: Any, env: Any) -> Any:
                 f"There is no expert: the environment has no expert_action(). "
                 f"Give expert= as {_KINDS}; on the command line, --expert with a saved agent."
             )
+        own, wrapped = member.unwrapped.action_space, action_space_of(env)
+        # ClipAction takes the bounds away, and leaves the meaning of an action as it is.
+        is_clipped = isinstance(wrapped, gym.spaces.Box) and np.isinf(wrapped.high).all()
+        if own != wrapped and not is_clipped:
+            raise ValueError(
+                f"The environment's expert_action() acts in {own}, but a wrapper makes that "
+                f"{wrapped}. Take the wrapper off, or give expert=StateExpert(function) with a "
+                "function that converts the action."
+            )
         return StateExpert()
     if not (isinstance(expert, StateExpert) or hasattr(expert, "predict") or callable(expert)):
         raise TypeError(f"The expert must be {_KINDS}, not {expert!r}.")
@@ -93,59 +102,80 @@ def checked_expert(expert: Any, env: Any) -> Any:
 
 
 class Teacher:
-    """An expert that follows one environment. Its answers are checked against the action space."""
+    """An expert that follows one environment. Its answers are checked against the action space.
+
+    Attributes:
+        memory: The `state` that an expert with `predict` gave last.
+    """
 
     def __init__(self, expert: Any, scene: Scene) -> None:
         self._expert = checked_expert(expert, scene.env)
         self._scene = scene
         self._menu = self._menu_for_discretized_actions()
-        self._memory: Any = None
-        predict = getattr(self._expert, "predict", None)
-        self._takes = set(inspect.signature(predict).parameters) if predict else set()
-        self._coder = self._coder_for_raw_observations() if predict else None
+        self.memory: Any = None
+        self._predicts = hasattr(self._expert, "predict")
+        if self._predicts:
+            self._takes = set(inspect.signature(self._expert.predict).parameters)
+            self._coder = self._coder_for_raw_observations()
+        self._reads_state = isinstance(self._expert, StateExpert)
+        self._core = scene.env.unwrapped
 
     def labels(self, members: np.ndarray) -> np.ndarray:
         """The expert's action for each of `members`, as rows. Call it at every step."""
         scene, expert = self._scene, self._expert
-        asked = len(members)
-        if self._takes:
-            answers, asked = self._predict(), scene.size
-        elif asked == 0:
+        if self._predicts:
+            return self._checked(self._predict(), scene.size)[members]
+        if len(members) == 0:
             return np.empty((0, scene.actions.width), scene.actions.dtype)
-        elif isinstance(expert, StateExpert):
+        if not scene.is_vector:
+            answer = expert.action(self._core) if self._reads_state else self._ask(0)
+            return scene.actions.row(answer, scene.count, _SOURCE)
+        if self._reads_state:
             answers = expert.actions(scene.env, members)
-        else:
-            answers = [expert(scene.observations.member(scene.rows[member])) for member in members]
-        labels = scene.actions.rows(answers, scene.count, " from the expert")
-        if len(labels) != asked:
-            raise ValueError(f"The expert gave {len(labels)} actions for {asked} observations.")
-        return labels[members] if self._takes else labels.copy()
+        else:  # copied, as a function may give every answer in the same array
+            answers = [copy.copy(self._ask(member)) for member in members]
+        return self._checked(answers, len(members)).copy()
 
     def drive(self, scene: Scene, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A `Driver` under which the expert acts."""
+        """A `Driver` under which the expert acts. The other members do anything that is legal."""
         labels = self.labels(members)
         if len(members) == scene.size:
             return labels, labels
-        idle = np.clip(0, scene.actions.low, scene.actions.high).astype(labels.dtype)
-        actions = np.tile(idle, (scene.size, 1))
+        actions = np.empty((scene.size, scene.actions.width), labels.dtype)
+        if scene.action_masks is None:
+            actions[:] = np.clip(0, scene.actions.low, scene.actions.high)
+        else:
+            actions[:, 0] = scene.actions.low + scene.action_masks.argmax(axis=1)
         actions[members] = labels
         return labels, actions
 
+    def _ask(self, member: int) -> Any:
+        return self._expert(self._scene.observations.member(self._scene.rows[member]))
+
+    def _checked(self, answers: Any, asked: int) -> np.ndarray:
+        labels = self._scene.actions.rows(answers, self._scene.count, _SOURCE)
+        if len(labels) != asked:
+            raise ValueError(f"The expert gave {len(labels)} actions for {asked} observations.")
+        return labels
+
     def _predict(self) -> Any:
         scene = self._scene
-        observations = scene.observations.batch(scene.rows)
+        # The rows are what gets recorded, so an expert that works in place must not have them.
+        observations = scene.observations.batch(scene.rows.copy())
         if self._coder is not None:
             observations = self._coder.encode(observations)
-        if "deterministic" not in self._takes:
-            return self._expert.predict(observations)
         offered = {
-            "state": self._memory,
+            "state": self.memory,
             "episode_start": scene.starts,
             "deterministic": True,
             "action_masks": scene.action_masks,
         }
         taken = {name: value for name, value in offered.items() if name in self._takes}
-        actions, self._memory = self._expert.predict(observations, **taken)
+        actions = self._expert.predict(observations, **taken)
+        # SB3's models give (actions, state). Others, such as scikit-learn's, give the actions.
+        acts_in_tuples = isinstance(scene.actions.space, gym.spaces.Tuple)
+        if isinstance(actions, tuple) and ("state" in taken or not acts_in_tuples):
+            actions, self.memory = actions
         return actions if self._menu is None else self._menu[actions]
 
     def _menu_for_discretized_actions(self) -> np.ndarray | None:

@@ -1,15 +1,18 @@
 """Stepping a single or a vector environment as one batch, and keeping what happened."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
+from gym_features.agents.exploration import checked_masks
 from gym_features.agents.rows import RowFormat
 from gym_features.wrappers.stack import action_space_of, is_vector, observation_space_of
 
 LONGEST_EPISODE = 1_000_000
+_SOURCE = " from the environment"
 
 
 class Steps(NamedTuple):
@@ -74,17 +77,16 @@ class Scene:
         self.count = 0
 
 
-class Rollout(Scene):
-    """An environment in motion. A single environment counts as a vector of one."""
+class Rollout(Scene, ABC):
+    """An environment in motion. Make one with `start_rollout`."""
 
-    def __init__(self, env: Any, seed: int | None) -> None:
-        super().__init__(checked_env(env))
-        self._autoreset = _autoreset_mode(env) if self.is_vector else None
-        self._resetting = np.zeros(self.size, bool)
-        self._episodes = np.arange(self.size)
-        self._start_log()
-        self._observe(*env.reset(seed=seed))
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        space = self.actions.space
+        self._n_maskable = int(space.n) if isinstance(space, gym.spaces.Discrete) else 0
+        self._log = _Log()
 
+    @abstractmethod
     def run(
         self,
         driver: Driver,
@@ -98,6 +100,88 @@ class Rollout(Scene):
         Episodes are dealt to the members in turn, so that short ones are not favoured. With
         `exact=False` every member is labelled at the last step too, so that a later run can go on.
         """
+
+    def take(self) -> Steps:
+        """The steps that have not been handed over yet, such as those of an interrupted run."""
+        log, self._log = self._log, _Log()
+        return log.steps()
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether there is anything to `take`."""
+        return bool(self._log)
+
+
+def start_rollout(env: Any, seed: int | None) -> Rollout:
+    """Reset `env`. To a driver, a single environment looks like a vector of one."""
+    return (_VectorRollout if is_vector(checked_env(env)) else _SingleRollout)(env, seed)
+
+
+class _SingleRollout(Rollout):
+    """Keeps its books in plain numbers: each call on an array would cost a good part of a step."""
+
+    def __init__(self, env: Any, seed: int | None) -> None:
+        super().__init__(env)
+        self._episode = 0
+        self._observe(*env.reset(seed=seed))
+
+    def run(
+        self,
+        driver: Driver,
+        *,
+        steps: float = np.inf,
+        episodes: float = np.inf,
+        exact: bool = True,
+    ) -> Steps:
+        goal, patience = self.count + steps, self.count + LONGEST_EPISODE
+        members, log = np.zeros(1, int), self._log
+        starting, going_on = np.ones(1, bool), np.zeros(1, bool)
+        while self.count < goal and self._episode < episodes:
+            rows = self.rows
+            labels, actions = driver(self, members)
+            observation, reward, terminated, truncated, info = self.env.step(
+                self.actions.member(actions[0])
+            )
+            self._observe(observation, info)
+            log.add((rows, labels, self._episode, float(reward), bool(terminated)))
+            self.count += 1
+            self.starts = going_on
+            if terminated or truncated or self.count >= goal:
+                log.last_observations[self._episode] = self.rows[0]
+            if terminated or truncated:
+                log.finished.append(self._episode)
+                self._episode += 1
+                self.starts, patience = starting, self.count + LONGEST_EPISODE
+                self._observe(*self.env.reset())
+            elif self.count > patience and steps == np.inf:
+                raise _endless_episode()
+        return self.take()
+
+    def _observe(self, observation: Any, info: dict[str, Any]) -> None:
+        self.rows = self.observations.row(observation, self.count, _SOURCE)
+        mask = info.get("action_mask") if self._n_maskable else None
+        self.action_masks = (
+            None if mask is None else checked_masks(mask, 1, self._n_maskable).view(bool)
+        )
+
+
+class _VectorRollout(Rollout):
+    def __init__(self, env: Any, seed: int | None) -> None:
+        super().__init__(env)
+        self._autoreset = _autoreset_mode(env)
+        self._everyone = np.ones(self.size, bool)
+        self._resetting = ~self._everyone
+        self._episodes = np.arange(self.size)
+        self._observe(*env.reset(seed=seed), self._everyone)
+
+    def run(
+        self,
+        driver: Driver,
+        *,
+        steps: float = np.inf,
+        episodes: float = np.inf,
+        exact: bool = True,
+    ) -> Steps:
         goal, patience = self.count + steps, self.count + LONGEST_EPISODE
         changed = True
         while self.count < goal:
@@ -112,7 +196,7 @@ class Rollout(Scene):
             rows, numbers = self.rows[chosen], self._episodes[members]
             labels, actions = driver(self, members)
             rewards, terminated, ended, reached = self._step(actions)
-            self._log.add(rows, labels, numbers, rewards[chosen], terminated[chosen])
+            self._log.add((rows, labels, numbers, rewards[chosen], terminated[chosen]))
             self.count += len(members)
             if self.count >= goal:
                 self._note_last(members, reached)
@@ -120,104 +204,104 @@ class Rollout(Scene):
             changed = any_ended or chosen is members
             if any_ended:
                 self._note_last(members[ended[members]], reached)
-                self._finished.extend(numbers[ended[members]].tolist())
+                self._log.finished.extend(numbers[ended[members]].tolist())
                 self._episodes[ended] += self.size
                 patience = self.count + LONGEST_EPISODE
             elif self.count > patience and steps == np.inf:
-                raise ValueError(
-                    f"No episode has ended in {LONGEST_EPISODE:,} steps. Make the environment "
-                    "with max_episode_steps=, or ask for steps in place of episodes."
-                )
+                raise _endless_episode()
         return self.take()
 
-    def take(self) -> Steps:
-        """The steps that have not been handed over yet, such as those of an interrupted run."""
-        columns, last_observations, finished = self._log.columns(), self._last, self._finished
-        self._start_log()
-        order = np.argsort(columns[2], kind="stable")
-        observations, labels, numbers, rewards, terminated = (part[order] for part in columns)
-        return Steps(
-            observations, labels, numbers, rewards, terminated, last_observations, finished
-        )
-
-    @property
-    def has_steps(self) -> bool:
-        """Whether there is anything to `take`."""
-        return bool(self._log)
-
-    def _start_log(self) -> None:
-        self._log = _Log()
-        self._last: dict[int, np.ndarray] = {}
-        self._finished: list[int] = []
-
     def _note_last(self, members: np.ndarray, rows: np.ndarray) -> None:
-        self._last.update(zip(self._episodes[members].tolist(), rows[members], strict=True))
+        numbers = self._episodes[members].tolist()
+        self._log.last_observations.update(zip(numbers, rows[members], strict=True))
 
     def _step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        if self.is_vector:
-            return self._step_vector(actions)
-        observation, reward, terminated, truncated, info = self.env.step(
-            self.actions.member(actions[0])
-        )
-        self._observe(observation, info)
-        reached, self.starts = self.rows, np.array([terminated or truncated], bool)
-        if terminated or truncated:
-            self._observe(*self.env.reset())
-        return np.array([reward], float), np.array([terminated], bool), self.starts, reached
-
-    def _step_vector(
-        self, actions: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Rewards, which members terminated, which ended in any way, and where each one got to."""
         observations, rewards, terminated, truncated, info = self.env.step(
             self.actions.batch(actions)
         )
-        self._observe(observations, info)
-        reached, ended = self.rows, terminated | truncated
+        self._observe(observations, info, self._everyone)
+        reached, ended = self.rows, np.logical_or(terminated, truncated)
         self.starts = ended
         if self._autoreset == "NextStep":
             self.starts, self._resetting = self._resetting, ended
+            if self.action_masks is not None:
+                # A last state may allow nothing, yet it is asked for an action, which is ignored.
+                self.action_masks[ended] = True
         elif self._autoreset == "Disabled" and ended.any():
-            self._observe(*self.env.reset(options={"reset_mask": ended}))
+            self._observe(*self.env.reset(options={"reset_mask": ended}), ended)
         elif ended.any():
             finals = info["final_obs" if "final_obs" in info else "final_observation"]
             reached = reached.copy()
             for member in ended.nonzero()[0]:
-                reached[member] = self.observations.rows(self.observations.as_batch(finals[member]))
+                reached[member] = self.observations.row(finals[member], self.count, _SOURCE)
         return np.array(rewards, float), np.array(terminated, bool), ended, reached
 
-    def _observe(self, observation: Any, info: dict[str, Any]) -> None:
-        batch = observation if self.is_vector else self.observations.as_batch(observation)
-        self.rows = self.observations.rows(batch, self.count, " from the environment").copy()
-        if "action_mask" in info and isinstance(self.actions.space, gym.spaces.Discrete):
-            # Gymnasium before 1.0 gives a vector's masks as an array of arrays.
-            self.action_masks = np.array(list(info["action_mask"]), bool).reshape(self.size, -1)
+    def _observe(self, observations: Any, info: dict[str, Any], moved: np.ndarray) -> None:
+        """Take in every member's observation, and the masks of those that have `moved`."""
+        self.rows = self.observations.rows(observations, self.count, _SOURCE).copy()
+        if self.action_masks is not None:
+            self.action_masks = self.action_masks | moved[:, None]
+        if self._n_maskable and "action_mask" in info:
+            if self.action_masks is None:
+                self.action_masks = np.ones((self.size, self._n_maskable), bool)
+            reported = info.get("_action_mask", moved)
+            masks = np.asarray(info["action_mask"])[reported]
+            # Lists, and before Gymnasium 1.0 arrays too, are gathered as objects.
+            masks = masks.tolist() if masks.dtype == object else masks
+            self.action_masks[reported] = checked_masks(masks, len(masks), self._n_maskable)
 
 
 class _Log:
-    """Columns that grow by a few rows at a time, without an array object for each step."""
+    """Steps as they come. They are packed now and then, so as not to keep objects for each."""
 
     def __init__(self) -> None:
+        self.last_observations: dict[int, np.ndarray] = {}
+        self.finished: list[int] = []
         self._blocks: list[list[np.ndarray]] = []
-        self._pending: list[tuple[np.ndarray, ...]] = []
+        self._pending: list[tuple[Any, ...]] = []
 
-    def add(self, *parts: np.ndarray) -> None:
+    def add(self, step: tuple[Any, ...]) -> None:
+        """The first five fields of `Steps`: for each, an array of rows or one number."""
         if len(self._pending) == 1024:
             self._blocks.append(_joined(self._pending))
             self._pending = []
-        self._pending.append(parts)
+        self._pending.append(step)
 
     def __bool__(self) -> bool:
         return bool(self._pending)
 
-    def columns(self) -> list[np.ndarray]:
-        return _joined([*self._blocks, *self._pending])
+    def steps(self) -> Steps:
+        columns = _joined([*self._blocks, _joined(self._pending)])
+        observations, labels, episodes, rewards, terminated = columns
+        order = np.argsort(episodes, kind="stable")
+        return Steps(
+            observations[order],
+            labels[order],
+            episodes[order],
+            rewards[order],
+            terminated[order],
+            self.last_observations,
+            self.finished,
+        )
 
 
 def _joined(blocks: list[Any]) -> list[np.ndarray]:
-    return [np.concatenate(column) for column in zip(*blocks, strict=True)]
+    return [
+        np.concatenate(column) if np.ndim(column[0]) else np.array(column)
+        for column in zip(*blocks, strict=True)
+    ]
+
+
+def _endless_episode() -> ValueError:
+    return ValueError(
+        f"No episode has ended in {LONGEST_EPISODE:,} steps. Make the environment with "
+        "max_episode_steps=, or ask for steps in place of episodes."
+    )
 
 
 def _autoreset_mode(env: Any) -> str:
+    # Some releases of Gymnasium share one `metadata` among vectors, so the attribute comes first.
     default = "SameStep" if gym.__version__.startswith("0.") else "NextStep"
-    mode = env.metadata.get("autoreset_mode", default)
+    mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode", default))
     return getattr(mode, "value", mode)

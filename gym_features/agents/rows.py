@@ -7,10 +7,13 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_features.coders.layout import Layout
+from gym_features.jit import bind, records
 
 _LARGEST = float(np.finfo(np.float32).max)
 # A float64 action on a float32 bound may miss it by rounding.
 _ROUNDING = 1e-6
+# Long arrays are worked through in pieces of about this many numbers.
+CHUNK = 2**18
 
 
 class _Leaf(NamedTuple):
@@ -42,12 +45,20 @@ class RowFormat:
         self.categorical = np.zeros(self.width, bool)
         for _, leaf, columns in self._leaves:
             self.categorical[columns] = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
-        self._whole = np.flatnonzero(layout.whole)
+        self._shape = space.shape
+        self._choices = range(0)
+        if isinstance(space, spaces.Discrete):
+            self._choices = range(space.start, space.start + space.n)
 
         limits = np.clip([self.low, self.high], -_LARGEST, _LARGEST)
         slack = _ROUNDING * np.abs(limits) if role == "action" else np.inf
-        widened = np.clip(limits + np.array([[-1], [1]]) * slack, -_LARGEST, _LARGEST)
-        self._least, self._most = np.where(self.continuous, widened, limits)
+        widened = limits + np.array([[-1], [1]]) * slack
+        for _, leaf, columns in self._leaves:
+            widened[:, columns] = widened[:, columns].clip(*_range_of(leaf.dtype))
+        self._rules = records(self.width, least=float, most=float, whole=bool)
+        self._rules["least"], self._rules["most"] = np.where(self.continuous, widened, limits)
+        self._rules["whole"] = layout.whole
+        self._first_invalid = bind(_first_invalid, self._rules, like=(np.zeros((1, 1)),))
 
     def rows(self, batch: Any, first_row: int = 0, source: str = "") -> np.ndarray:
         """A batch of the space's members as an array of shape (rows, width). It may be a view.
@@ -64,22 +75,28 @@ class RowFormat:
             rows = np.concatenate(parts, axis=1)
         else:
             rows = self._part(self._leaves[0], batch, source)
-        valid = (rows >= self._least) & (rows <= self._most)
-        if len(self._whole) and rows.dtype.kind == "f":
-            valid[:, self._whole] &= rows[:, self._whole] == np.floor(rows[:, self._whole])
-        if np.count_nonzero(valid) < valid.size:
-            row, column = np.unravel_index(valid.argmin(), valid.shape)
-            raise ValueError(
-                f"Row {first_row + row} of the {self.role}s{source} holds {rows[row, column]} in "
-                f"column {column}, where {self.space} needs {self._allowed(int(column))}."
-            )
+        step = 1 + CHUNK // self.width
+        for start in range(0, len(rows), step):
+            if (place := self._first_invalid(rows[start : start + step].astype(float, "C"))) >= 0:
+                row, column = divmod(start * self.width + place, self.width)
+                raise ValueError(
+                    f"Row {first_row + row} of the {self.role}s{source} holds {rows[row, column]} "
+                    f"in column {column}, where {self.space} needs {self._allowed(column)}."
+                )
         return rows.astype(self.dtype, copy=False)
 
-    def as_batch(self, member: Any) -> Any:
-        """One member of the space as a batch of one."""
-        if not self._is_nested:
-            return np.asarray(member)[None]
-        return self._nest(np.asarray(self._pick(leaf, member))[None] for leaf in self._leaves)
+    def row(self, member: Any, number: int = 0, source: str = "") -> np.ndarray:
+        """`rows` for one member of the space: a new array of shape (1, width)."""
+        # The two short cuts are for recording and `predict`, which call this at every step.
+        kind = type(member)
+        if (kind is int or kind is np.int64) and int(member) in self._choices:
+            return np.array(member, self.dtype, ndmin=2)
+        if kind is np.ndarray and member.shape == self._shape and member.dtype.kind in "biuf":
+            row = member.reshape(1, -1)
+            if self._first_invalid(row.astype(float, "C")) < 0:
+                return row.astype(self.dtype)
+        batch = self._nest([self._pick(leaf, member)] for leaf in self._leaves)
+        return self.rows(batch, number, source)
 
     def is_batch(self, value: Any) -> bool:
         """Whether `value` has a leading axis that a member of the space lacks."""
@@ -94,10 +111,11 @@ class RowFormat:
         )
 
     def member(self, row: np.ndarray) -> Any:
-        """One row as the member of the space that it stands for."""
+        """One of `rows` as the member of the space that it stands for."""
+        if self._choices:
+            return row[0]
         if not self._is_nested:
-            member = row.reshape(self._leaves[0].space.shape).astype(self.dtype)
-            return member[()] if isinstance(self.space, spaces.Discrete) else member
+            return row.reshape(self._shape).copy()
         return self._nest(
             row[columns.start].astype(space.dtype)
             if isinstance(space, spaces.Discrete)
@@ -146,11 +164,29 @@ class RowFormat:
 
     def _allowed(self, column: int) -> str:
         low, high = self.low[column], self.high[column]
-        if column in self._whole:
+        if self._rules["whole"][column]:
             return f"a whole number from {low:.0f} to {high:.0f}"
         if self.role == "action":
             return f"a finite number from {low:g} to {high:g}"
         return "a finite number"
+
+
+def _first_invalid(rules: np.ndarray, rows: np.ndarray) -> int:
+    """The place in the flattened `rows` of the first number that breaks its rule, or -1."""
+    for row in range(len(rows)):
+        for column in range(len(rules)):
+            number, rule = rows[row, column], rules[column]
+            if not rule.least <= number <= rule.most or (rule.whole and number != np.floor(number)):
+                return row * len(rules) + column
+    return -1
+
+
+def _range_of(dtype: np.dtype) -> tuple[float, float]:
+    """The numbers that survive being stored as `dtype`, and then as float32."""
+    if dtype.kind == "b":
+        return 0, 1
+    info = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    return max(float(info.min), -_LARGEST), min(float(info.max), _LARGEST)
 
 
 def _leaves_of(space: spaces.Space, role: str) -> Iterator[tuple[tuple[Any, ...], Any]]:

@@ -52,6 +52,20 @@ class Predicts:
         return observations[:, 1].astype(int) % 3
 
 
+class PredictsInPlace:
+    def predict(self, observations, deterministic=False):
+        observations %= 3
+        return observations[:, 1]
+
+
+class AnswersInOneArray:
+    answer = np.zeros((), int)
+
+    def __call__(self, observation):
+        self.answer[...] = count_in_threes(observation)
+        return self.answer
+
+
 class Remembers:
     def predict(self, observations, state=None, episode_start=None, deterministic=False):
         assert deterministic
@@ -65,7 +79,9 @@ class Remembers:
     [
         None,
         count_in_threes,
+        AnswersInOneArray(),
         Predicts(),
+        PredictsInPlace(),
         Remembers(),
         Remembers().predict,
         StateExpert(lambda env: int(env.seen[1]) % 3),
@@ -95,6 +111,62 @@ def test_a_function_reads_each_member_of_a_batched_task():
     )
     assert ours.actions.any()
     assert np.array_equal(ours.actions, scripted.actions)
+
+
+def test_the_autoreset_mode_is_the_vectors_own():
+    env = counters([2, 3], autoreset_mode="SameStep")
+    env.metadata["autoreset_mode"] = "NextStep"  # as Gymnasium 1.1 does on making a second vector
+    check_counts(record_demonstrations(env, steps=20))
+
+
+class Strict(Counter):
+    """Allows one action in each state, and none in the last."""
+
+    def reset(self, **options):
+        return super().reset(**options)[0], self.info()
+
+    def step(self, action):
+        assert action == self.expert_action()
+        return *super().step(action)[:4], self.info()
+
+    def info(self):
+        return {
+            "action_mask": (np.arange(3) == self.expert_action()) & (self.seen[1] < self.length)
+        }
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_each_member_keeps_its_own_mask_while_others_end(mode):
+    class Obeys:
+        def predict(self, observations, action_masks):
+            assert action_masks.any(axis=1).all()
+            return action_masks.argmax(axis=1)
+
+    env = gym.vector.SyncVectorEnv([lambda: Strict(2), lambda: Strict(7)], autoreset_mode=mode)
+    check_counts(record_demonstrations(env, Obeys(), steps=23))
+    # The first member has its episode early, and must go on legally.
+    check_counts(record_demonstrations(env, episodes=2))
+
+
+def test_the_tasks_expert_is_refused_under_a_wrapper_that_changes_actions():
+    with pytest.raises(ValueError, match="converts the action"):
+        record_demonstrations(gym.wrappers.RescaleAction(driving("LaneKeeping"), -9, 9), steps=1)
+    assert record_demonstrations(gym.wrappers.ClipAction(driving("LaneKeeping")), steps=1)
+
+
+@pytest.mark.parametrize("number", [300, -1])
+def test_an_observation_that_its_dtype_cannot_hold_is_refused(number):
+    form = RowFormat(spaces.Box(0, 9, (2,), np.uint8), "observation")
+    assert form.row(np.array([0, 255])).tolist() == [[0, 255]]
+    with pytest.raises(ValueError, match=f"holds {number} in column 1"):
+        form.row(np.array([0, number]))
+
+
+def test_a_bad_row_is_found_far_into_a_long_array():
+    rows = np.zeros((200_000, 3))
+    rows[199_998, 2] = np.nan
+    with pytest.raises(ValueError, match=r"Row 199998 .* column 2"):
+        RowFormat(spaces.Box(0, 1, (3,)), "observation").rows(rows)
 
 
 def test_an_agent_is_given_its_own_coding():
@@ -200,7 +272,7 @@ def nested(members):
 def test_members_of_any_space_survive_being_rows(space):
     space.seed(0)
     member, form = space.sample(), RowFormat(space, "action")
-    rows = form.rows(form.as_batch(member))
+    rows = form.row(member)
     assert not form.is_batch(member)
     assert form.is_batch(form.batch(rows))
     assert np.array_equal(form.rows(form.batch(rows)), rows)

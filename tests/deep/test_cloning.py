@@ -11,6 +11,7 @@ from imitation_cases import Counter, Spaces, count_in_threes, counters, driving
 from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 import gym_features as gf
 from gym_features import storage
@@ -131,6 +132,19 @@ def test_an_sb3_model_is_an_expert_and_sb3_evaluates_the_clone():
     )
     remembering = BehaviorCloning(Counter(), history=2, lstm=8, updates=200, seed=0).learn(100)
     assert evaluate_policy(remembering, Monitor(Counter()), 3) == (4, 0)
+
+
+def test_an_expert_policy_remembers_only_through_its_state():
+    class Counts:
+        def predict(self, observations, state=None):
+            count = 0 if state is None else state + 1
+            return [count % 3], count
+
+    venv = DummyVecEnv([Counter])
+    policy, observations = gf.agents.ExpertPolicy(venv, Counts()), venv.reset()
+    _, state = policy.predict(observations)
+    assert policy.predict(observations, state)[0] == [1]
+    assert policy.predict(observations)[0] == [0]
 
 
 def test_a_minari_data_set(tmp_path, monkeypatch, recwarn):

@@ -19,7 +19,7 @@ MIXED = spaces.Tuple([spaces.Discrete(3, start=1), SQUARE, spaces.MultiDiscrete(
 
 def sampled_rows(form, count):
     form.space.seed(0)
-    return np.concatenate([form.rows(form.as_batch(form.space.sample())) for _ in range(count)])
+    return np.concatenate([form.row(form.space.sample()) for _ in range(count)])
 
 
 @pytest.mark.parametrize(

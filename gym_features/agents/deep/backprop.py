@@ -92,7 +92,7 @@ class Encoder(nn.Module):
         activations = [inputs]
         for layer in self.layers:
             weight, bias = layer.values
-            activations.append(_as_floats(activations[-1].dot(weight)))
+            activations.append(_as_floats(activations[-1] @ weight))
             activate(activations[-1], _as_floats(bias))
 
         def backward(gradient: np.ndarray) -> None:
@@ -139,18 +139,21 @@ def one_thread() -> Iterator[None]:
     Threads cannot speed up a small network, and on a busy machine their waiting for one another
     makes it tens of times slower.
     """
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
+    # threadpoolctl's own `limit` takes 10 µs, which a call of `predict` would notice.
+    pools = [(pool, pool.get_num_threads()) for pool in (torch, *_blas())]
+    before = [(pool, threads) for pool, threads in pools if threads != 1]
+    for pool, _ in before:
+        pool.set_num_threads(1)
     try:
-        with _blas().limit(limits=1):
-            yield
+        yield
     finally:
-        torch.set_num_threads(before)
+        for pool, threads in before:
+            pool.set_num_threads(threads)
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def perceptron(*widths: int) -> nn.Module:

@@ -1,8 +1,7 @@
 """The network that cloning trains: inputs, hidden layers, an optional LSTM, and a head."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from itertools import pairwise
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,34 +9,17 @@ import torch
 from scipy.sparse import csr_array
 from torch import nn
 
-from gym_features import checks
+from gym_features.agents.deep.architecture import MAX_WEIGHTS, Architecture
 from gym_features.agents.deep.backprop import Encoder, one_thread, perceptron
-from gym_features.agents.deep.heads import HEADS, ChoiceHead, HeadSettings
+from gym_features.agents.deep.heads import HEADS
 from gym_features.agents.rollouts import Scene
-from gym_features.agents.rows import RowFormat
+from gym_features.agents.rows import CHUNK, RowFormat
+from gym_features.jit import bind
 
-MAX_WEIGHTS = 2**27
 # An input that hardly varied in the demonstrations would otherwise swamp the rest when it moves.
 MAX_DEVIATIONS = 10.0
-# Long arrays are worked through in pieces of about this many numbers.
-CHUNK = 2**18
 # Threads pay only above this many weights; the libraries start none below this many products.
 SMALL_NETWORK, SMALL_PRODUCT = 2**19, 2**16
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """The arguments of `BehaviorCloning` that shape its network."""
-
-    head: str
-    net_arch: tuple[int, ...]
-    history: int
-    lstm: int
-    action_bins: int
-    components: int
-    min_std: float
-    input_masks: bool
-    standardize: bool
 
 
 class ClonedPolicy(nn.Module):
@@ -56,8 +38,8 @@ class ClonedPolicy(nn.Module):
         # Choices are one-hot, after the numbers. This is the input that each one's 0 would set.
         starts = self.n_numbers + np.cumsum(sizes) - sizes
         self._zero_inputs = starts - np.tile(low, shape.history).astype(np.int64)
-        settings = self._head_settings()
-        _check_size(self.n_inputs, shape, settings)
+        settings = shape.head_settings(actions)
+        shape.check_size(self.n_inputs, settings)
 
         self.encoder = Encoder(self.n_inputs, self.n_numbers + len(sizes), shape.net_arch)
         self.lstm = nn.LSTM(shape.net_arch[-1], shape.lstm) if shape.lstm else None
@@ -123,9 +105,7 @@ class ClonedPolicy(nn.Module):
             masks = self.mask[None].repeat(count, axis=0)
         numbers = frames[..., self._numeric] if has_choices else frames
         if self.shape.standardize:
-            numbers = (numbers - self.input_mean) / self.input_scale
-            np.maximum(numbers, -MAX_DEVIATIONS, out=numbers)
-            np.minimum(numbers, MAX_DEVIATIONS, out=numbers)
+            numbers = self._standardized(numbers)
         if masks is not None:
             shown = (numbers * masks[:, None, self._numeric]).reshape(count, -1)
             numbers = np.concatenate([shown, masks], axis=1)
@@ -169,15 +149,28 @@ class ClonedPolicy(nn.Module):
             if state is not None and self.lstm is not None:
                 features, cell = _lstm_step(self.lstm, features, *state[1:])
                 state = (state[0], features, cell)
-            actions = self.head.act(features, rng, legal) * self.action_scale + self.action_centre
-        if self.continuous:
-            actions = np.minimum(np.maximum(actions, self.actions.low), self.actions.high)
-            actions = actions if self.actions.dtype.kind == "f" else np.rint(actions)
-        return actions.astype(self.actions.dtype), state
+            units = self.head.act(features, rng, legal)
+        return self._actions(units), state
 
     @property
     def remembers(self) -> bool:
         return self.shape.history > 1 or self.shape.lstm > 0
+
+    def _standardized(self, numbers: np.ndarray) -> np.ndarray:
+        standardize, _ = _scaling_kernels()
+        shape = len(numbers) * self.shape.history, len(self.input_mean)
+        out = np.empty(shape, np.float32)
+        standardize(
+            numbers.astype(float, "C").reshape(shape), self.input_mean, self.input_scale, out
+        )
+        return out.reshape(numbers.shape)
+
+    def _actions(self, units: np.ndarray) -> np.ndarray:
+        """The inverse of `targets`, kept within the action space."""
+        _, to_actions = _scaling_kernels()
+        space, actions = self.actions, units.astype(float, "C")
+        to_actions(actions, self.action_centre, self.action_scale, space.low, space.high)
+        return (actions if space.dtype.kind == "f" else np.rint(actions)).astype(space.dtype)
 
     def _state(
         self, frames: np.ndarray, state: tuple[np.ndarray, ...] | None, starts: np.ndarray | None
@@ -199,33 +192,6 @@ class ClonedPolicy(nn.Module):
             np.where(starts, new.T, old.T).T for new, old in zip(fresh, state, strict=True)
         )
 
-    def _head_settings(self) -> HeadSettings:
-        shape, actions = self.shape, self.actions
-        picks = issubclass(HEADS[shape.head], ChoiceHead)
-        if actions.continuous.any() and not self.continuous:
-            raise ValueError(
-                f"{actions.space} mixes continuous and discrete actions. Use an action wrapper "
-                "that makes them all one or the other."
-            )
-        if not (picks or self.continuous):
-            raise ValueError(
-                f"head={shape.head!r} needs a Box action space, not {actions.space}. Use "
-                "'categorical' or 'autoregressive'."
-            )
-        if picks and not np.isfinite(actions.high - actions.low).all():
-            raise ValueError(
-                f"head={shape.head!r} cuts each action's range into bins, but {actions.space} is "
-                "unbounded. Give the space bounds, or use 'mixture' or 'latent'."
-            )
-        sizes = (
-            np.full(actions.width, shape.action_bins)
-            if self.continuous
-            else actions.high - actions.low + 1
-        )
-        features = shape.lstm or shape.net_arch[-1]
-        choices = tuple(int(size) for size in sizes)
-        return HeadSettings(features, choices, self.continuous, shape.components, shape.min_std)
-
 
 @torch.inference_mode()
 def _lstm_step(lstm: nn.LSTM, *arrays: np.ndarray) -> list[np.ndarray]:
@@ -234,34 +200,29 @@ def _lstm_step(lstm: nn.LSTM, *arrays: np.ndarray) -> list[np.ndarray]:
     return [part.numpy() for part in torch.lstm_cell(inputs, memory, *lstm.all_weights[0])]
 
 
-def _check_size(n_inputs: int, shape: Architecture, head: HeadSettings) -> None:
-    outputs = len(head.choices) * max(*head.choices, 3 * head.components)
-    widths = [n_inputs, *shape.net_arch, *[4 * shape.lstm, shape.lstm] * bool(shape.lstm), outputs]
-    if (weights := sum(before * after for before, after in pairwise(widths))) > MAX_WEIGHTS:
-        raise ValueError(
-            f"The network would have about {weights:,} weights, over the limit of "
-            f"{MAX_WEIGHTS:,}. Use a smaller net_arch, history or coding."
-        )
+def _standardize(frames: np.ndarray, mean: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(frames)):
+        for column in range(len(mean)):
+            deviations = (frames[row, column] - mean[column]) / scale[column]
+            out[row, column] = min(max(deviations, -MAX_DEVIATIONS), MAX_DEVIATIONS)
 
 
-def checked_architecture(actions: RowFormat, **given: Any) -> Architecture:
-    """An `Architecture` from a user's arguments."""
-    default_head = "gaussian" if actions.continuous.all() else "categorical"
-    layers = given["net_arch"]
-    if np.ndim(layers) != 1 or len(layers) == 0:
-        raise ValueError(f"net_arch must list the hidden layers, such as [64, 64], not {layers!r}.")
-    lstm = given["lstm"]
-    layers = tuple(checks.whole_number("each width in net_arch", width) for width in layers)
-    return Architecture(
-        head=checks.one_of("head", default_head if given["head"] is None else given["head"], HEADS),
-        net_arch=layers,
-        history=checks.whole_number("history", given["history"], high=4096),
-        lstm=layers[-1] * lstm if isinstance(lstm, bool) else checks.whole_number("lstm", lstm, 0),
-        action_bins=checks.whole_number("action_bins", given["action_bins"], low=2),
-        components=checks.whole_number("components", given["components"]),
-        min_std=checks.positive("min_std", given["min_std"]),
-        input_masks=checks.flag("input_masks", given["input_masks"]),
-        standardize=checks.flag("standardize", given["standardize"]),
+def _to_actions(
+    units: np.ndarray, centre: np.ndarray, scale: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> None:
+    for row in range(len(units)):
+        for column in range(len(centre)):
+            action = units[row, column] * scale[column] + centre[column]
+            units[row, column] = min(max(action, low[column]), high[column])
+
+
+@cache
+def _scaling_kernels() -> tuple[Any, Any]:
+    """NumPy broadcasts slowly over rows of a few numbers."""
+    rows, column = np.zeros((1, 1)), np.zeros(1)
+    return (
+        bind(_standardize, like=(rows, column, column, rows.astype(np.float32))),
+        bind(_to_actions, like=(rows, *[column] * 4)),
     )
 
 

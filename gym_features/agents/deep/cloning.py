@@ -11,8 +11,9 @@ from gymnasium import spaces
 
 from gym_features import checks, storage
 from gym_features.agents.deep import mask_search, supervised
+from gym_features.agents.deep.architecture import checked_architecture
 from gym_features.agents.deep.backprop import minimize
-from gym_features.agents.deep.cloned_policy import ClonedPolicy, checked_architecture
+from gym_features.agents.deep.cloned_policy import ClonedPolicy
 from gym_features.agents.deep.mask_search import MaskSearch
 from gym_features.agents.deep.supervised import Batches, Labelled
 from gym_features.agents.demonstrations import as_demonstrations, checked_starts
@@ -20,7 +21,7 @@ from gym_features.agents.experts import Teacher
 from gym_features.agents.exploration import checked_masks
 from gym_features.agents.interface import Interface, action_levels_of
 from gym_features.agents.pacing import progress_shown
-from gym_features.agents.rollouts import EpisodeTally, Rollout, Steps, checked_env
+from gym_features.agents.rollouts import EpisodeTally, Rollout, Steps, checked_env, start_rollout
 from gym_features.agents.rows import RowFormat
 from gym_features.coders import coder_from_settings
 from gym_features.coders.layout import describe_space, space_from_description
@@ -305,7 +306,7 @@ class BehaviorCloning:
         """
         seen, done = self.policy.observations, self.policy.actions
         is_batch = seen.is_batch(observation)
-        rows = self._observation_rows(observation if is_batch else seen.as_batch(observation))
+        rows = self._observation_rows(observation, is_batch)
         starts = None
         if episode_start is not None and state is not None:
             starts = np.asarray(episode_start, bool).ravel()
@@ -410,7 +411,7 @@ class BehaviorCloning:
     def _rollout(self, env: Any, seed: int | None = None) -> Rollout:
         if env is None:
             raise ValueError("This agent has no environment. Give it one: load(path, env=env).")
-        return Rollout(env, self._draw_seed() if seed is None else seed)
+        return start_rollout(env, self._draw_seed() if seed is None else seed)
 
     def _draw_seed(self) -> int:
         return int(self._rng.integers(2**31))
@@ -422,9 +423,10 @@ class BehaviorCloning:
             torch.default_generator.manual_seed(self._draw_seed())
             yield
 
-    def _observation_rows(self, observations: Any) -> np.ndarray:
+    def _observation_rows(self, observations: Any, is_batch: bool = True) -> np.ndarray:
+        seen = self.policy.observations
         try:
-            return self.policy.observations.rows(observations)
+            return seen.rows(observations) if is_batch else seen.row(observations)
         except ValueError as error:
             if self.coder is None:
                 raise

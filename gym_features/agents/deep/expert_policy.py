@@ -34,14 +34,19 @@ class ExpertPolicy(BasePolicy):
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = False,
-    ) -> tuple[np.ndarray, None]:
-        """The expert's actions for the observations that `venv` has just returned."""
+    ) -> tuple[np.ndarray, Any]:
+        """The expert's actions for the observations that `venv` has just returned.
+
+        `state` is the expert's own, if it has a memory.
+        """
         scene = self._scene
         scene.rows = scene.observations.rows(observation)
         if len(scene.rows) != scene.size:
             raise ValueError(f"Give one observation for each of the {scene.size} environments.")
         scene.starts = np.full(scene.size, False if episode_start is None else episode_start, bool)
-        return scene.actions.batch(self._teacher.labels(np.arange(scene.size))), None
+        self._teacher.memory = state
+        labels = self._teacher.labels(np.arange(scene.size))
+        return scene.actions.batch(labels), self._teacher.memory
 
     def _predict(self, observation: Any, deterministic: bool = False) -> Any:
         raise NotImplementedError("An ExpertPolicy has no network. Call predict().")

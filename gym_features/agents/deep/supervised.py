@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from gym_features.agents.deep.backprop import Backward, by_autograd
-from gym_features.agents.deep.cloned_policy import CHUNK, ClonedPolicy
+from gym_features.agents.deep.cloned_policy import ClonedPolicy
+from gym_features.agents.rows import CHUNK
 
 
 class Batch(NamedTuple):
