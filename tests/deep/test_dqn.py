@@ -238,6 +238,21 @@ def test_dict_observations_learn_their_values(policy):
     assert model.q_values(env.reset()[0]) == pytest.approx([2, 2], abs=0.1)
 
 
+@pytest.mark.parametrize(
+    "layers", [{"net_arch": []}, {"net_arch": [7, 5]}, {"activation_fn": torch.nn.Tanh}]
+)
+def test_an_mlp_policy_predicts_what_torch_computes(layers):
+    model = DQN("MlpPolicy", gym.make("CartPole-v1"), policy_kwargs=layers, learning_starts=0)
+    batch = np.random.default_rng(0).normal(size=(9, 4))
+    for _ in range(2):
+        expected = model.q_net(torch.tensor(batch)).detach().numpy()
+        assert model.q_values(batch) == pytest.approx(expected, abs=1e-6)
+        assert model.q_values(batch[0].tolist()) == pytest.approx(expected[0], abs=1e-6)
+        model.learn(16)
+    with pytest.raises(ValueError, match="Unexpected observation shape"):
+        model.predict(batch[:, :3])
+
+
 def test_a_nan_reward_is_named():
     with pytest.raises(ValueError, match=r"reward \[nan\] at step 1"):
         DQN("CodedPolicy", Scripted(reward=np.nan)).learn(10)

@@ -11,7 +11,8 @@ from deep.dqn_cases import Scripted, car, weights
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
-from gym_features.agents import DQN, Boltzmann
+import gym_features as gf
+from gym_features.agents import DQN, Boltzmann, record_demonstrations
 
 CODING = {"tilings": 4, "tiles": 5}
 RAW = np.float32([[-0.5, 0.0], [0.2, 0.03]])
@@ -111,6 +112,28 @@ def test_a_file_of_the_first_format_still_opens_and_learns():
 def test_remembered_masks_are_saved(tmp_path):
     DQN("CodedPolicy", Scripted(3, masks=[[0, 0, 1], [1, 0, 0]])).learn(16).save(tmp_path / "m.zip")
     assert DQN.load(tmp_path / "m.zip").predict([0, 1], deterministic=True)[0].tolist() == [2, 0]
+
+
+def test_a_menu_of_actions_is_saved_and_put_on_raw_environments(tmp_path):
+    raw = gym.make("Pendulum-v1")
+    DQN("CodedPolicy", gf.TileCoding(gf.DiscreteActions(raw, levels=5))).save(tmp_path / "m.zip")
+    loaded = DQN.load(tmp_path / "m.zip")
+    shown = record_demonstrations(raw, loaded, steps=20, seed=0)
+    chosen, _ = loaded.predict(loaded.coder.encode(shown.observations), deterministic=True)
+    assert shown.actions.ravel().tolist() == (chosen - 2).tolist()
+    played = gf.evaluate(loaded, raw, episodes=1, seed=0, max_steps=20)
+    assert played.mean == pytest.approx(shown.rewards.sum())
+
+
+def test_a_folder_of_the_same_name_does_not_hide_the_file(model, path):
+    path.with_suffix("").mkdir()
+    assert (weights(DQN.load(path.with_suffix(""))) == weights(model)).all()
+
+
+def test_another_algorithms_file_is_named(tmp_path):
+    sb3.A2C("MlpPolicy", gym.make("CartPole-v1")).save(tmp_path / "a2c.zip")
+    with pytest.raises(ValueError, match="not a DQN"):
+        gf.load(tmp_path / "a2c.zip")
 
 
 def test_a_failed_save_keeps_the_old_file(path):

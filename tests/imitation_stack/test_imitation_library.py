@@ -126,6 +126,11 @@ def test_the_manuals_sample_runs():
     assert names["trainer"].round_num == 1
 
 
+def test_dqn_says_that_it_needs_a_newer_sb3():
+    with pytest.raises(ImportError, match="pip install -U stable-baselines3"):
+        gf.agents.DQN("CodedPolicy", Counter())
+
+
 def test_an_expert_policy_needs_the_vec_env():
     with pytest.raises(TypeError, match="make_vec_env"):
         ExpertPolicy(Counter())

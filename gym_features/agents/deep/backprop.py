@@ -88,12 +88,10 @@ class Encoder(nn.Module):
 
     def features(self, inputs: Any) -> tuple[np.ndarray, Backward]:
         """The last layer's output, and the way back from it."""
-        activate, gate = _relu_kernels()
+        _, gate = _relu_kernels()
         activations = [inputs]
         for layer in self.layers:
-            weight, bias = layer.values
-            activations.append(_as_floats(activations[-1] @ weight))
-            activate(activations[-1], _as_floats(bias))
+            activations.append(relu_layer(activations[-1], *layer.values))
 
         def backward(gradient: np.ndarray) -> None:
             for depth, layer in reversed(list(enumerate(self.layers))):
@@ -104,6 +102,14 @@ class Encoder(nn.Module):
                     gradient = layer.input_gradient(gradient)
 
         return activations[-1], backward
+
+
+def relu_layer(inputs: Any, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """max(0, inputs @ weight + bias), for a batch of inputs."""
+    activate, _ = _relu_kernels()
+    totals = _as_floats(inputs @ weight)
+    activate(totals, _as_floats(bias))
+    return totals
 
 
 @long_loops

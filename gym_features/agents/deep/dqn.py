@@ -1,46 +1,38 @@
-"""SB3's DQN with exploration objects, prioritized replay, Double DQN and action masks."""
+"""SB3's DQN with exploration objects, prioritized replay, Double DQN and action masks.
 
-import io
+This file has the arguments and the learning. `dqn_acting` chooses actions, and `dqn_file` saves.
+"""
+
 import math
-import os
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import stable_baselines3
 import torch
 from gymnasium import spaces
+from stable_baselines3.common import buffers, utils
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedule
-from stable_baselines3.common.utils import LinearSchedule, polyak_update
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from gym_features import checks
-from gym_features.agents.deep import dqn_file
 from gym_features.agents.deep.coded_policy import CodedPolicy
+from gym_features.agents.deep.dqn_acting import ActingDQN
+from gym_features.agents.deep.dqn_file import SavedDQN
 from gym_features.agents.deep.masks import MaskTracker
 from gym_features.agents.deep.q_functions import q_function_of
 from gym_features.agents.deep.replay import DictReplay, Replay, draw_batch
-from gym_features.agents.deep.td_loss import NetworkDiverged, TDLoss
-from gym_features.agents.exploration import EpsilonGreedy, Exploration, as_exploration
-from gym_features.coders import Coder, coder_from_settings
-from gym_features.randomness import new_stream
-from gym_features.storage import atomic_write
-from gym_features.wrappers.stack import apply_coder, check_same_coding, find_coder
+from gym_features.agents.deep.td_loss import TDLoss
+from gym_features.agents.exploration import Exploration, as_exploration
 
-if not hasattr(stable_baselines3.common.buffers, "NStepReplayBuffer"):
+if not hasattr(buffers, "NStepReplayBuffer"):
     raise ImportError(
         f"DQN needs stable-baselines3 2.7 or later, not {stable_baselines3.__version__}: "
         "pip install -U stable-baselines3. The `imitation` extra pins an older one, so keep that "
         "in a virtual environment of its own."
     )
 
-# SB3's `exploration_rate` can be set to anything at any time. This has every epsilon, by step.
-_ANY_EPSILON_STEPS = 2**32
-_ANY_EPSILON = EpsilonGreedy(0.0, end=1.0, steps=_ANY_EPSILON_STEPS)
 
-
-class DQN(stable_baselines3.DQN):
+class DQN(ActingDQN, SavedDQN):
     """Stable-Baselines3's DQN, with defaults for coded features and a few additions.
 
     Every argument of SB3's works as it does there. With no addition in use, so do the random draws:
@@ -98,7 +90,7 @@ class DQN(stable_baselines3.DQN):
         if final_learning_rate is not None:
             start = checks.number("With final_learning_rate, learning_rate", learning_rate)
             end = checks.number("final_learning_rate", final_learning_rate, 0)
-            learning_rate = LinearSchedule(start, end, end_fraction=1.0)
+            learning_rate = utils.LinearSchedule(start, end, end_fraction=1.0)
         super().__init__(
             policy,
             env,
@@ -128,9 +120,7 @@ class DQN(stable_baselines3.DQN):
         self.priority_beta = checks.number("priority_beta", priority_beta, 0, 1)
         self.huber_delta = checks.positive("huber_delta", huber_delta)
         self.use_masks = checks.flag("use_masks", use_masks)
-        self.format_version = dqn_file.FORMAT_VERSION
-        coder = None if self.env is None else find_coder(self.env)
-        self.coder_settings = None if coder is None else coder.settings()
+        self._note_interface()
         self.remembered_masks: dict[str, list[int]] = {}
         self.episode_returns: list[float] = []
         self.episode_lengths: list[int] = []
@@ -176,63 +166,6 @@ class DQN(stable_baselines3.DQN):
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/loss", total_loss / max(gradient_steps, 1))
 
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: np.ndarray | None = None,
-        deterministic: bool = False,
-        action_masks: Any = None,
-    ) -> tuple[np.ndarray, Any]:
-        """As in SB3, and never an action that `action_masks` gives a 0.
-
-        Given no masks, a model of a Discrete space avoids what it has seen masked in that state.
-        """
-        values, is_batch = self._q.observed_values(observation)
-        masks = self._masks.for_prediction(observation, len(values), action_masks)
-        if deterministic:
-            actions = (values if masks is None else np.where(masks, values, -np.inf)).argmax(axis=1)
-        else:
-            actions = self._explore(values, masks, self._prediction_stream)
-        return (actions if is_batch else actions.squeeze(0)), state
-
-    def q_values(self, observation: Any) -> np.ndarray:
-        """The value of each action, for one observation or for each in a batch."""
-        values, is_batch = self._q.observed_values(observation)
-        return values if is_batch else values[0]
-
-    def wrap(self, env: Any) -> Any:
-        """A raw environment, coded as the one that this model learns from."""
-        return apply_coder(self.coder, env)
-
-    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
-        check_same_coding(self.coder, find_coder(env))
-        super().set_env(env, force_reset)
-
-    def set_random_seed(self, seed: int | None = None) -> None:
-        super().set_random_seed(seed)
-        seeds = np.random.SeedSequence(seed).spawn(3)
-        self._acting_stream, self._prediction_stream, replay_stream = map(new_stream, seeds)
-        if isinstance(self.replay_buffer, Replay) and not self._draws_like_sb3:
-            self.replay_buffer.stream = replay_stream
-
-    def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
-        """Write SB3's zip file, whole or not at all, with the coder's settings in it."""
-        if not all(parameter.norm().isfinite() for parameter in self.q_net.parameters()):
-            raise NetworkDiverged
-        if isinstance(path, io.BufferedIOBase):
-            return super().save(path, exclude, include)
-        with atomic_write(path if Path(path).suffix else f"{os.fspath(path)}.zip") as file:
-            return super().save(file, exclude, include)  # type: ignore[arg-type]
-
-    @classmethod
-    def load(cls, path: Any, env: GymEnv | None = None, *args: Any, **kwargs: Any) -> Self:
-        """As in SB3. Raises ValueError if `env` is coded differently from the saved model."""
-        saved = dqn_file.read_plain_data(path)
-        if env is not None and "coder_settings" in saved:
-            check_same_coding(_coder(saved["coder_settings"]), find_coder(env))
-        return super().load(path, env, *args, **kwargs)
-
     def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
         present = self.replay_buffer
         super().load_replay_buffer(path, truncate_last_traj)
@@ -247,17 +180,12 @@ class DQN(stable_baselines3.DQN):
     def _has_own_buffer(self) -> bool:
         return self.replay_buffer_class is None and not self.optimize_memory_usage
 
-    @property
-    def _draws_like_sb3(self) -> bool:
-        return self.exploration is None and not self.double and not self.prioritized
-
     def _setup_model(self) -> None:
         if self.action_space.start != 0:  # type: ignore[attr-defined]
             raise ValueError(
                 f"DQN numbers actions from 0, unlike {self.action_space}. "
                 "Shift them with gymnasium.wrappers.TransformAction."
             )
-        self.coder = _coder(self.coder_settings)
         if issubclass(self.policy_class, CodedPolicy):
             self.device = torch.device("cpu")
         if self._has_own_buffer:
@@ -313,29 +241,6 @@ class DQN(stable_baselines3.DQN):
             self._last_obs = None
         return rollout
 
-    def _sample_action(
-        self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
-    ) -> Any:
-        masks = self._masks.current
-        if self.num_timesteps >= learning_starts:
-            actions = self._explore(self._q.values(self._last_obs), masks, self._acting_stream)
-        elif self._draws_like_sb3 and masks is None:
-            return super()._sample_action(learning_starts, action_noise, n_envs)
-        else:
-            equal = np.zeros((n_envs, self._masks.n_actions))
-            actions = _ANY_EPSILON.choose(equal, 0, self._acting_stream, masks)
-        return actions, actions
-
-    def _explore(self, values: np.ndarray, masks: Any, stream: np.ndarray) -> np.ndarray:
-        if self.exploration is not None:
-            return self.exploration.choose(values, self.num_timesteps, stream, masks)
-        if not self._draws_like_sb3 or masks is not None:
-            step = int(self.exploration_rate * _ANY_EPSILON_STEPS)
-            return _ANY_EPSILON.choose(values, step, stream, masks)
-        if np.random.rand() < self.exploration_rate:  # noqa: NPY002
-            return np.array([self.action_space.sample() for _ in values])
-        return values.argmax(axis=1)
-
     def _store_transition(
         self,
         replay_buffer: Any,
@@ -365,17 +270,5 @@ class DQN(stable_baselines3.DQN):
         self._n_calls += 1
         if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
             self._q.update_target(self.tau)
-            polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
-        if self.exploration is None:
-            self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
-        else:
-            self.exploration_rate = self.exploration.at(self.num_timesteps)
-        self.logger.record("rollout/exploration_rate", self.exploration_rate)
-
-    def _excluded_save_params(self) -> list[str]:
-        rebuilt = "coder", "_q", "_loss", "_masks", "_acting_stream", "_prediction_stream"
-        return [*super()._excluded_save_params(), "is_learning", *rebuilt]
-
-
-def _coder(settings: dict[str, Any] | None) -> Coder | None:
-    return None if settings is None else coder_from_settings(settings)
+            utils.polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
+        self._update_exploration_rate()

@@ -1,33 +1,101 @@
-"""What can be read from a saved DQN, an SB3 zip file, without torch and without unpickling."""
+"""DQN's file: SB3's zip, which also says how the environment was wrapped."""
 
+import io
 import json
 import os
 import zipfile
+from contextlib import nullcontext
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from gym_features.storage import reading
+import stable_baselines3
+from stable_baselines3.common.type_aliases import GymEnv
+
+from gym_features.agents.deep.td_loss import NetworkDiverged
+from gym_features.agents.interface import Interface, action_levels_of
+from gym_features.coders import coder_from_settings
+from gym_features.storage import atomic_write, reading
+from gym_features.wrappers.stack import check_same_coding, find_coder
 
 FORMAT_VERSION = 1
 
 
-def read_plain_data(path: Any) -> dict[str, Any]:
-    """The model's attributes as JSON. Like SB3, this takes an open file, or adds a missing .zip."""
-    if isinstance(path, str | os.PathLike):
-        if not Path(path).exists() and Path(f"{path}.zip").exists():
+class SavedDQN(stable_baselines3.DQN):
+    """The part of `DQN` that saves and loads, and holds environments to the model's coding."""
+
+    @cached_property
+    def coder(self) -> Any:
+        return _coder(self.coder_settings)
+
+    @property
+    def interface(self) -> Interface:
+        return Interface(self.coder, self.action_space, self.action_levels)
+
+    def wrap(self, env: Any) -> Any:
+        """A raw environment, with the coding and the `DiscreteActions` that this model learnt in."""
+        return self.interface.wrap(env)
+
+    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
+        check_same_coding(self.coder, find_coder(env))
+        super().set_env(env, force_reset)
+
+    def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
+        """Write SB3's zip file, whole or not at all, with the coder's settings in it."""
+        if not all(parameter.norm().isfinite() for parameter in self.q_net.parameters()):
+            raise NetworkDiverged
+        if isinstance(path, io.BufferedIOBase):
+            return super().save(path, exclude, include)
+        with atomic_write(path if Path(path).suffix else f"{os.fspath(path)}.zip") as file:
+            return super().save(file, exclude, include)  # type: ignore[arg-type]
+
+    @classmethod
+    def load(cls, path: Any, env: GymEnv | None = None, *args: Any, **kwargs: Any) -> Self:
+        """As in SB3. Raises ValueError if `env` is coded differently from the saved model."""
+        if _is_path(path) and not Path(path).is_file() and Path(f"{path}.zip").is_file():
             path = f"{path}.zip"
-        with Path(path).open("rb") as file:
-            return _read(file, path)
-    return _read(path, path)
+        saved = _plain_data(path)
+        if env is not None and "coder_settings" in saved:
+            check_same_coding(_coder(saved["coder_settings"]), find_coder(env))
+        return super().load(path, env, *args, **kwargs)
+
+    def _note_interface(self) -> None:
+        """Set attributes that are plain data, which SB3 saves as JSON. `load` then replaces them."""
+        self.format_version = FORMAT_VERSION
+        coder = find_coder(self.env)
+        self.coder_settings = None if coder is None else coder.settings()
+        self.action_levels = action_levels_of(self.env)
+
+    def _excluded_save_params(self) -> list[str]:
+        rebuilt = "coder", "_q", "_loss", "_masks", "_acting_stream", "_prediction_stream"
+        return [*super()._excluded_save_params(), "is_learning", *rebuilt]
 
 
-def _read(file: Any, name: Any) -> dict[str, Any]:
-    with reading(name), zipfile.ZipFile(file) as archive:
+def _plain_data(path: Any) -> dict[str, Any]:
+    """A saved model's attributes as JSON, read without unpickling."""
+    with (
+        Path(path).open("rb") if _is_path(path) else nullcontext(path) as file,
+        reading(path),
+        zipfile.ZipFile(file) as archive,
+    ):
         data = json.loads(archive.read("data"))
         too_new = data.get("format_version", 0) > FORMAT_VERSION
     if too_new:
         raise ValueError(
-            f"{name} was saved by a newer gym-features (format {data['format_version']}). "
+            f"{path} was saved by a newer gym-features (format {data['format_version']}). "
             "Upgrade gym-features to open it."
         )
+    if not any(name.startswith("exploration_") for name in data):
+        raise ValueError(
+            f"{path} holds a Stable-Baselines3 model that is not a DQN. Open it with its own "
+            "class, such as stable_baselines3.PPO.load."
+        )
     return data
+
+
+def _is_path(path: Any) -> bool:
+    return isinstance(path, str | os.PathLike)
+
+
+def _coder(settings: dict[str, Any] | None) -> Any:
+    return None if settings is None else coder_from_settings(settings)

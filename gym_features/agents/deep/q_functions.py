@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import polyak_update
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
-from gym_features.agents.deep.backprop import one_thread
+from gym_features.agents.deep.backprop import one_thread, relu_layer
 from gym_features.agents.deep.coded_linear import CodedLinear
 from gym_features.agents.deep.coded_policy import CodedPolicy
 from gym_features.agents.deep.row_adam import RowAdam, RowViews
@@ -66,6 +68,27 @@ class TorchQFunction:
         if isinstance(observations, dict):
             return {key: self._tensors(member) for key, member in observations.items()}
         return torch.as_tensor(observations, device=self.policy.device)
+
+
+class PerceptronQFunction(TorchQFunction):
+    """A plain `MlpPolicy` on vectors. It learns through torch, and predicts without it."""
+
+    def observed_values(self, observation: Any) -> tuple[np.ndarray, bool]:
+        signal = np.array(observation, np.float32, ndmin=2)
+        # Looked at afresh, since users of SB3 do replace layers.
+        layers: list[Any] = list(self.policy.q_net.q_net)
+        is_plain = list(map(type, layers)) == [nn.Linear, nn.ReLU] * (len(layers) // 2) + [
+            nn.Linear
+        ]
+        if not is_plain or signal.shape[1:] != self.policy.observation_space.shape:
+            return super().observed_values(observation)
+        *hidden, (weight, bias) = [
+            (layer.weight.numpy(force=True).T, layer.bias.numpy(force=True))
+            for layer in layers[::2]
+        ]
+        for parameters in hidden:
+            signal = relu_layer(signal, *parameters)
+        return signal @ weight + bias, np.ndim(observation) == 2
 
 
 class ArrayQFunction(TorchQFunction):
@@ -154,7 +177,7 @@ class ArrayQFunction(TorchQFunction):
 
 
 def q_function_of(policy: DQNPolicy) -> TorchQFunction:
-    """The array form only where it is known to compute the same as torch would."""
+    """An array form only where it is known to compute the same as torch would."""
     if (
         type(policy) is CodedPolicy
         and type(policy.optimizer) is RowAdam
@@ -162,6 +185,14 @@ def q_function_of(policy: DQNPolicy) -> TorchQFunction:
         and all(parameter.requires_grad for parameter in policy.q_net.parameters())
     ):
         return ArrayQFunction(policy)
+    if (
+        type(policy) is DQNPolicy
+        and policy.features_extractor_class is FlattenExtractor
+        and policy.device.type == "cpu"
+        and isinstance(policy.observation_space, spaces.Box)
+        and len(policy.observation_space.shape) == 1
+    ):
+        return PerceptronQFunction(policy)
     return TorchQFunction(policy)
 
 
