@@ -195,6 +195,15 @@ def test_no_return_reaches_across_calls_of_learn(stop):
     assert not batch.terminated.any()
 
 
+def test_a_cut_episode_leaves_no_mark_on_the_step_that_overwrites_it():
+    env, keywords = Scripted(), {"handle_timeout_termination": False}
+    model = table_model(env, [[0, 0], [0, 0]], buffer_size=2, replay_buffer_kwargs=keywords).learn(
+        1
+    )
+    env.outcome = 0.0, True, False
+    assert model.learn(2).replay_buffer.draw(50).terminated.all()
+
+
 @pytest.mark.parametrize("options", [{}, {"prioritized": True, "exploration": Boltzmann(0.1)}])
 def test_a_seed_fixes_the_run_whatever_else_goes_on(options):
     class Meddler(BaseCallback):

@@ -62,6 +62,14 @@ def test_the_replay_buffer_is_saved_with_its_priorities(model, path, tmp_path):
         DQN.load(path, prioritized=False).load_replay_buffer(tmp_path / "buffer")
 
 
+def test_a_loaded_buffer_gives_the_models_own_returns(tmp_path):
+    env = Scripted(1, reward=1.0)
+    DQN("CodedPolicy", env, n_steps=1).learn(16).save_replay_buffer(tmp_path / "buffer")
+    model = DQN("CodedPolicy", env, gamma=0.5, n_steps=2, learning_starts=0)
+    model.load_replay_buffer(tmp_path / "buffer")
+    assert model.learn(16).replay_buffer.draw(99).returns.max() == 1.5
+
+
 @pytest.mark.parametrize(
     "make",
     [

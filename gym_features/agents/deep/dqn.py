@@ -147,6 +147,8 @@ class DQN(ActingDQN, SavedDQN):
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._update_learning_rate(self.policy.optimizer)
         buffer: Any = self.replay_buffer
+        if self._has_own_buffer:  # it may have been loaded from a model with other settings
+            buffer.gamma, buffer.n_steps = self.gamma, self.n_steps
         if self.prioritized:
             buffer.beta = 1 - (1 - self.priority_beta) * max(self._current_progress_remaining, 0)
             self.logger.record("train/priority_beta", buffer.beta)

@@ -33,7 +33,7 @@ class SavedDQN(stable_baselines3.DQN):
         return Interface(self.coder, self.action_space, self.action_levels)
 
     def wrap(self, env: Any) -> Any:
-        """A raw environment, with the coding and the `DiscreteActions` that this model learnt in."""
+        """A raw environment, under the coding and the `DiscreteActions` that the model knows."""
         return self.interface.wrap(env)
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
@@ -60,7 +60,7 @@ class SavedDQN(stable_baselines3.DQN):
         return super().load(path, env, *args, **kwargs)
 
     def _note_interface(self) -> None:
-        """Set attributes that are plain data, which SB3 saves as JSON. `load` then replaces them."""
+        """Set attributes of plain data, which SB3 saves as JSON and puts back at `load`."""
         self.format_version = FORMAT_VERSION
         coder = find_coder(self.env)
         self.coder_settings = None if coder is None else coder.settings()

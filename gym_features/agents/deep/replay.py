@@ -79,7 +79,8 @@ class Replay(ReplayBuffer):
         )
 
     def add(self, *transition: Any, **named: Any) -> None:
-        self.next_masks[self.pos] = 1
+        # SB3 may leave the time-out of the old step in place, which `cut_episodes` may have set.
+        self.next_masks[self.pos], self.timeouts[self.pos] = 1, 0
         super().add(*transition, **named)
         self._unranked += 1
 
