@@ -84,8 +84,8 @@ class DAgger(BehaviorCloning):
             is_last = left < steps + rollout.size
             yield rollout.run(drive, steps=left if is_last else steps, exact=is_last)
 
-    def _train(self, *progress: Any, **named: Any) -> None:
-        super()._train(*progress, **named)
+    def _train(self, *progress: Any) -> None:
+        super()._train(*progress)
         self.rounds += 1
 
     def _settings(self) -> dict[str, Any]:
@@ -104,10 +104,11 @@ class DAgger(BehaviorCloning):
         if "labelled.episodes" not in arrays:
             return
         data = Labelled(*(arrays[f"labelled.{name}"] for name in Labelled._fields))
-        policy, rows = self.policy, len(data.episodes)
-        for array, row_format in zip(data, (policy.observations, policy.actions), strict=False):
-            row_format.rows(row_format.batch(array))
-        widths = [(rows, policy.observations.width), (rows, policy.actions.width), (rows,), (rows,)]
-        if [array.shape for array in data] != widths or data.held_out.dtype != bool:
+        seen, done, rows = self.policy.observations, self.policy.actions, len(data.episodes)
+        shapes = [(rows, seen.width), (rows, done.width), (rows,), (rows,)]
+        if [array.shape for array in data] != shapes or data.held_out.dtype != bool:
             raise ValueError("its labelled rows do not fit together")
+        # These raise ValueError for a number that is outside its space.
+        seen.rows(seen.batch(data.observations))
+        done.rows(done.batch(data.actions))
         self._data = data

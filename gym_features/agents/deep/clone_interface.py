@@ -1,0 +1,66 @@
+"""All that a cloned policy must know of an environment, which its saved file also holds."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from gym_features.agents.interface import Interface, action_levels_of
+from gym_features.agents.rollouts import checked_env
+from gym_features.agents.rows import RowFormat
+from gym_features.coders import coder_from_settings
+from gym_features.coders.layout import describe_space, space_from_description
+from gym_features.wrappers.stack import (
+    action_space_of,
+    check_same_coding,
+    find_coder,
+    observation_space_of,
+)
+
+
+@dataclass(frozen=True)
+class CloneInterface:
+    """Unlike a TD agent's `Interface`, it may have no coder: a network reads raw observations."""
+
+    observation_space: Any
+    action_space: Any
+    coder: Any
+    action_levels: Any
+
+    @classmethod
+    def of(cls, env: Any) -> Self:
+        spaces = observation_space_of(checked_env(env)), action_space_of(env)
+        return cls(*spaces, find_coder(env), action_levels_of(env))
+
+    def wrap(self, env: Any) -> Any:
+        return Interface(self.coder, self.action_space, self.action_levels).wrap(env)
+
+    def check(self, env: Any) -> None:
+        """Raise ValueError unless `env` has this interface. Observations' bounds may differ."""
+        found = self.of(env)
+        check_same_coding(self.coder, found.coder)
+        ours, theirs = (RowFormat(each.observation_space, "observation") for each in (self, found))
+        same_choices = (
+            ours.width == theirs.width and (ours.high == theirs.high)[ours.categorical].all()
+        )
+        if found.action_space != self.action_space or not same_choices:
+            raise ValueError(
+                f"The agent observes {self.observation_space} and acts in {self.action_space}, but "
+                f"the environment has {found.observation_space} and {found.action_space}. Give one "
+                "like the environment it was trained on."
+            )
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "observation_space": describe_space(self.observation_space),
+            "action_space": describe_space(self.action_space),
+            "coder": self.coder and self.coder.settings(),
+            "action_levels": self.action_levels,
+        }
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
+        return cls(
+            space_from_description(settings["observation_space"]),
+            space_from_description(settings["action_space"]),
+            settings["coder"] and coder_from_settings(settings["coder"]),
+            settings["action_levels"],
+        )
