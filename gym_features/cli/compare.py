@@ -1,5 +1,7 @@
 """The commands `compare` and `report`."""
 
+import gc
+import importlib
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -32,6 +34,7 @@ def compare(
     ] = False,
 ) -> None:
     """Run agents over tasks, grids and seeds, and report which is better. Stored runs are kept."""
+    _load_libraries()
     from gym_features.experiments import comparison
 
     try:
@@ -56,9 +59,24 @@ def compare(
 
 def report(folder: Annotated[Path, Argument(help="A folder that compare wrote.")]) -> None:
     """Print the stored results, finished or not, and write runs.csv and report.html again."""
+    _load_libraries()
     from gym_features.experiments import comparison
 
     _show(comparison.report(folder))
+
+
+def _load_libraries() -> None:
+    """Import what a report needs, and keep it out of the garbage collector's sight for good.
+
+    Going through those objects again and again costs most of a second, some of it on a run's clock.
+    """
+    gc.disable()
+    try:
+        importlib.import_module("gym_features.experiments.comparison.page")
+        importlib.import_module("scipy.stats")
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def _show(found: "Comparison") -> None:
