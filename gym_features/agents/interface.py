@@ -1,5 +1,6 @@
 """What an agent sees of its environment, and what it can do there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,8 +17,10 @@ from gym_features.wrappers.stack import (
     apply_coder,
     check_same_coding,
     find_coder,
+    is_vector,
     layers,
     observation_space_of,
+    preprocessing_of,
 )
 
 
@@ -26,6 +29,7 @@ class Interface:
     coder: Coder  # from raw observations to features
     action_space: Any
     action_levels: Any = None  # of a `DiscreteActions` wrapper, if there is one
+    preprocessing: Sequence[str] = ()  # the wrappers that made the coder's input
 
     @cached_property
     def reader(self) -> Coder:
@@ -42,6 +46,14 @@ class Interface:
         return self.coder.evenly_active and self.coder.max_active == 1
 
     def wrap(self, env: Any) -> Any:
+        # A vector's members may be out of sight, and who codes an environment says it is ready.
+        unsure = is_vector(env) or self.coder.kind not in CODINGS or find_coder(env)
+        if self.preprocessing and not (unsure or preprocessing_of(env)):
+            raise ValueError(
+                f"The agent learnt from the output of {' and '.join(self.preprocessing)}, which this "
+                "environment lacks, so its observations would mean something else. Wrap it as in "
+                "training; a wrapper that normalizes also needs its statistics from then."
+            )
         if self.action_levels is not None and not isinstance(action_space_of(env), spaces.Discrete):
             env = DiscreteActions(env, self.action_levels)
         return apply_coder(self.coder, env)
@@ -67,14 +79,15 @@ class Interface:
             "coder": self.coder.settings(),
             "action_space": describe_space(self.action_space),
             "action_levels": self.action_levels,
+            "preprocessing": list(self.preprocessing),
         }
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> "Interface":
         coder = coder_from_settings(settings["coder"])
-        return cls(
-            coder, space_from_description(settings["action_space"]), settings["action_levels"]
-        )
+        actions = space_from_description(settings["action_space"])
+        preprocessing = list(map(str, settings.get("preprocessing", ())))
+        return cls(coder, actions, settings["action_levels"], preprocessing)
 
 
 def interface_of(env: Any, features: str) -> Interface:
@@ -92,7 +105,9 @@ def interface_of(env: Any, features: str) -> Interface:
             "    env = gf.TileCoding(env)\n"
             'or pass features="linear" if they are your own feature vectors.'
         )
-    return Interface(coder or TableCoder(space), action_space_of(env), levels)
+    return Interface(
+        coder or TableCoder(space), action_space_of(env), levels, preprocessing_of(env)
+    )
 
 
 def action_levels_of(env: Any) -> Any:

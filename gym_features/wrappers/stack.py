@@ -15,6 +15,8 @@ from gym_features.wrappers.coding import CODINGS, Coding, chosen_space
 # These change observations in `step`, and keep their space, so nothing else gives them away.
 _ALTERING = {"VecNormalize", "VecFrameStack", "DelayObservation", "MaxAndSkipObservation"}
 _ALTERING_BASES = {"ObservationWrapper", "VectorObservationWrapper"}
+# These keep the values, so either their lack shows in the space's shape or it does no harm.
+_REARRANGING = {"FlattenObservation", "ReshapeObservation", "FilterObservation", "DtypeObservation"}
 
 
 def is_vector(env: Any) -> bool:
@@ -76,6 +78,12 @@ def find_coder(env: Any) -> Coder | None:
                 "longer features. Move it inside the coding wrapper: gf.TileCoding(Wrapper(env))."
             )
     return None
+
+
+def preprocessing_of(env: Any) -> list[str]:
+    """The names of the wrappers, other than codings, that change an observation's values."""
+    names = [type(layer).__name__ for layer in layers(env) if _alters_observations(layer)]
+    return [name for name in names if name not in _REARRANGING]
 
 
 def apply_coder(coder: Coder | None, env: Any) -> Any:
