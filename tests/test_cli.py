@@ -144,3 +144,9 @@ def test_ctrl_c_keeps_what_was_learnt(tmp_path):
 def test_assignments():
     parsed = parse_assignments(["a=1e-3", "b = [1, None]", "c=TRUE", "d=true_online", "e.f=8x8"])
     assert parsed == {"a": 0.001, "b": [1, None], "c": True, "d": "true_online", "e": {"f": "8x8"}}
+
+
+def test_a_maze_that_changed_during_learning_is_evaluated_as_changed(run):
+    run("train BlockingMaze-v0 --out here")
+    assert mean_return(run("evaluate here --max-steps 16")) == 1
+    assert mean_return(run("evaluate here --max-steps 15")) == 0

@@ -13,6 +13,7 @@ from typer import Argument, Option
 import gym_features as gf
 from gym_features.checks import whole_number
 from gym_features.cli.options import parse_assignments
+from gym_features.envs.mazes import MazeEnv
 from gym_features.envs.registration import make_env
 from gym_features.experiments import runs
 from gym_features.experiments.catalog import AGENTS, agent_file
@@ -101,8 +102,8 @@ def evaluate(
     max_steps: Annotated[int | None, Option(help="Cut episodes off here.")] = None,
 ) -> None:
     """Print a saved agent's mean return, with its interval."""
-    world = _environment(run, env, parse_assignments(env_arguments))
-    typer.echo(gf.evaluate(gf.load(run), world, episodes, seed, max_steps=max_steps))
+    agent, world = _open_run(run, env, parse_assignments(env_arguments))
+    typer.echo(gf.evaluate(agent, world, episodes, seed, max_steps=max_steps))
 
 
 def record(
@@ -120,9 +121,17 @@ def record(
     out = out or agent_file(run).with_suffix(".gif")
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists. Choose another --out, or add --overwrite.")
-    world = _environment(run, env, parse_assignments(env_arguments) | {"render_mode": "rgb_array"})
-    returns = gf.record(gf.load(run), world, out, episodes, seed, max_steps=max_steps)
+    arguments = parse_assignments(env_arguments) | {"render_mode": "rgb_array"}
+    agent, world = _open_run(run, env, arguments)
+    returns = gf.record(agent, world, out, episodes, seed, max_steps=max_steps)
     typer.echo(f"Saved {out}. Return: {', '.join(f'{total:.5g}' for total in returns)}")
+
+
+def _open_run(run: Path, env: str | None, arguments: dict[str, Any]) -> tuple[Any, gym.Env]:
+    world, agent = _environment(run, env, arguments), gf.load(run)
+    if isinstance(world.unwrapped, MazeEnv):  # one that changed during learning stays changed
+        world.unwrapped.state.clock = agent.num_timesteps
+    return agent, world
 
 
 def _environment(run: Path, env: str | None, arguments: dict[str, Any]) -> gym.Env:
