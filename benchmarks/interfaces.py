@@ -82,12 +82,17 @@ def vector_step(envs):
     return each(functools.partial(envs.step, envs.action_space.sample()), envs.num_envs)
 
 
-def steps(env, count=500):
+def steps(env, count=500, agent=None):
+    """Replays random actions, or an agent's: a good policy has more resets to pay for."""
     env.action_space.seed(0)
-    actions = [env.action_space.sample() for _ in range(count)]
+    actions, (observation, _) = [], env.reset(seed=0)
+    for _ in range(count):
+        actions.append(int(agent.predict(observation)[0]) if agent else env.action_space.sample())
+        observation, _, *ended, _ = env.step(actions[-1])
+        observation = env.reset()[0] if any(ended) else observation
 
     def work():
-        env.reset()
+        env.reset(seed=0)
         for action in actions:
             if any(env.step(action)[2:4]):
                 env.reset()
@@ -107,8 +112,9 @@ def learning(scale):
         *((name, taxi) for name in ("QLearning", "DynaQ", "PrioritizedSweeping")),
     ]
     for name, env in cases:
-        agent = getattr(agents, name)(env, seed=0)
-        label, bare = f"{name}, {agent.coder}", steps(taxi if env is taxi else car)
+        agent = getattr(agents, name)(env, seed=0).learn(200_000)
+        label = f"{name}, {agent.coder}"
+        bare = steps(taxi, agent=agent) if env is taxi else steps(car)
         for path, count in (("Gym", 5000 * scale), ("compiled", 200_000 * scale)):
             work = functools.partial(agent.learn, count, compiled=path == "compiled")
             yield f"{label}: {path} path", each(work, count), bare

@@ -9,6 +9,9 @@ from numba.extending import intrinsic
 
 from gym_features.jit import kernel
 
+# 2^64 over the golden ratio: its multiples spread evenly over all 64-bit numbers.
+GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)
+
 
 def address_of(generator: np.random.Generator) -> int:
     """A handle for `generator_at`, good while `generator` lives. Never store it in a struct.
@@ -56,7 +59,7 @@ def scramble(bits: np.uint64) -> np.uint64:
 @kernel
 def uniform(stream: np.ndarray) -> float:
     """The stream's next number in [0, 1)."""
-    stream[0] += np.uint64(0x9E3779B97F4A7C15)
+    stream[0] += GOLDEN_STEP
     return float(np.int64(scramble(stream[0]) >> np.uint64(11))) * 2.0**-53
 
 

@@ -18,7 +18,7 @@ from gym_features.agents.learner import Learner, Situation, Step
 from gym_features.envs.exact import policy_table
 from gym_features.envs.table import draw
 from gym_features.jit import compiled
-from gym_features.randomness import uniform
+from gym_features.randomness import GOLDEN_STEP, uniform
 
 _SOFTMAX = Boltzmann(1.0)
 
@@ -129,7 +129,7 @@ class LinearTD(LinearAgent):
 
     def _sample_action(self, stream: np.ndarray, observation: Any) -> Any:
         """A uniform action from a space that is not Discrete."""
-        stream += np.uint64(0x9E3779B97F4A7C15)
+        stream += GOLDEN_STEP
         self._sampled_space.seed(int(stream[0]))
         return self._sampled_space.sample()
 

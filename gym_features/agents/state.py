@@ -180,7 +180,9 @@ class AgentState:
         for name, own in AgentState.state(self).items():
             if (arrays[name].shape, arrays[name].dtype) != (own.shape, own.dtype):
                 raise ValueError(f"its {name} have the wrong shape or type")
-            own[...] = arrays[name]
+            if name != "weights":
+                own[...] = arrays[name]
+        self._weights = arrays["weights"].ravel()  # taken over, as a copy would double the memory
         if self.num_episodes != count or self.num_timesteps < 0 or self._clock["calls"] < 0:
             raise ValueError("its clock is wrong")
         self.rebuild_kernels()

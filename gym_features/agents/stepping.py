@@ -6,7 +6,7 @@ import numpy as np
 
 from gym_features.agents.approximator import Features
 from gym_features.agents.learner import Learner, Situation, Step
-from gym_features.agents.traces import Traces
+from gym_features.agents.traces import TALLY, Traces
 from gym_features.coders.base import ROW, active_count
 from gym_features.jit import compiled, enlarged, head, kernel, optional_method, records
 
@@ -55,14 +55,12 @@ class Lanes(NamedTuple):
 def new_lanes(count: int, max_active: int, actions: int, trace_capacity: int) -> Lanes:
     episodes = records(
         count,
-        **{
-            "action": int,
-            "side": np.uint8,
-            "active": np.uint32,
-            "length": int,
-            "total_reward": float,
-        },
-        **{"count": int, "age": int, "old_value": float},  # the traces' tally
+        action=int,
+        side=np.uint8,
+        active=np.uint32,
+        length=int,
+        total_reward=float,
+        **TALLY,
     )
     episodes["action"] = IDLE
     capacity = 1 << trace_capacity.bit_length()

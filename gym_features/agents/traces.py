@@ -7,13 +7,17 @@ import numpy as np
 
 from gym_features.agents.approximator import Features, LinearFunction, unsigned
 from gym_features.jit import compiled, kernel
+from gym_features.randomness import GOLDEN_STEP
+
+# The fields of `Traces.tally`. `age` is the steps since the last pruning.
+TALLY = {"count": int, "age": int, "old_value": float}
 
 
 @compiled
 class Traces(NamedTuple):
     """One episode's traces: a dense list to sweep, and a hash table to find a weight's entry."""
 
-    tally: np.ndarray  # one record: count, age (steps since the last pruning) and old_value
+    tally: np.ndarray  # one record
     indices: np.ndarray  # the weight of each entry
     strengths: np.ndarray
     places: np.ndarray  # where each entry is in the table
@@ -22,7 +26,7 @@ class Traces(NamedTuple):
     def entry(self, index: np.uint64) -> int:
         """The entry for a weight, begun at zero if there is none."""
         last = len(self.table) - 1
-        place = np.int64(index * unsigned(0x9E3779B97F4A7C15) >> unsigned(32)) & last
+        place = np.int64(index * GOLDEN_STEP >> unsigned(32)) & last
         while self.table[place]:
             if self.indices[self.table[place] - 1] == index:
                 return self.table[place] - 1

@@ -83,10 +83,6 @@ class Coder:
             raise self.layout.explain(observation) from None
         return code[0] if self._emits_scalar else code
 
-    def encode_one(self, observation: Any) -> Any:
-        """`encode`, for which a batch is an error."""
-        return self.encode(observation, False)
-
     def encode_points(self, points: np.ndarray) -> np.ndarray:
         """The codes of a batch that `layout.points` has flattened."""
         if points.shape[1:] != (self.layout.size,):

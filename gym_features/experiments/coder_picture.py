@@ -41,7 +41,7 @@ def plot_coder(
     if axes is None:
         axes = new_figure()[1]
     ticks = [_ticks(ranges, index) for index in range(size)]
-    own = None if point is None else coder.expand(coder.encode_one(point))
+    own = None if point is None else coder.expand(coder.encode(point, allow_batch=False))
     (_draw_rows if size == 1 else _draw_plane)(axes, coder, ticks, own)
     if point is not None and size == 1:
         axes.axvline(coder.layout.point(point)[0], color="black", linewidth=1)

@@ -36,7 +36,7 @@ class Coding(gym.vector.VectorWrapper):
         if "final_obs" in info:
             final = np.full(self.num_envs, None, object)
             for member in np.flatnonzero(info["_final_obs"]):
-                final[member] = self.coder.encode_one(info["final_obs"][member])
+                final[member] = self.coder.encode(info["final_obs"][member], allow_batch=False)
             info = {**info, "final_obs": final}
         return self.coder.encode(observations), rewards, terminated, truncated, info
 
