@@ -107,7 +107,7 @@ class Encoder(nn.Module):
 def relu_layer(inputs: Any, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """max(0, inputs @ weight + bias), for a batch of inputs."""
     activate, _ = _relu_kernels()
-    totals = _as_floats(inputs @ weight)
+    totals = _as_floats(inputs.dot(weight))
     activate(totals, _as_floats(bias))
     return totals
 

@@ -11,8 +11,8 @@ from gymnasium import spaces
 
 from gym_features import checks, storage
 from gym_features.agents.deep.architecture import checked_architecture
-from gym_features.agents.deep.clone_interface import CloneInterface
 from gym_features.agents.deep.cloned_policy import ClonedPolicy
+from gym_features.agents.deep.network_interface import NetworkInterface
 from gym_features.agents.deep.supervised import Labelled
 from gym_features.agents.exploration import checked_masks
 from gym_features.agents.rows import RowFormat
@@ -51,9 +51,9 @@ class Clone:
         standardize: bool | None = None,
         seed: int | None = None,
     ) -> None:
-        is_loading = isinstance(env, CloneInterface)
+        is_loading = isinstance(env, NetworkInterface)
         self.env, self.expert = None if is_loading else env, expert
-        self.interface = env if is_loading else CloneInterface.of(env)
+        self.interface = env if is_loading else NetworkInterface.of(env)
         self.observation_space = self.interface.observation_space
         self.action_space, self.coder = self.interface.action_space, self.interface.coder
         self.learning_rate = checks.positive("learning_rate", learning_rate)
@@ -152,7 +152,7 @@ class Clone:
                 f"{path} holds {header.get('agent')}, not {cls.__name__}. Use gf.load(path)."
             )
         with storage.reading(path):
-            agent = cls(CloneInterface.from_settings(header), expert, **header["settings"])
+            agent = cls(NetworkInterface.from_settings(header), expert, **header["settings"])
             for name in cls._PROGRESS:
                 setattr(agent, name, header["progress"][name])
             for rng, state in zip((agent._rng, agent._predict_rng), header["streams"], strict=True):

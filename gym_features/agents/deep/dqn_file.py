@@ -12,8 +12,9 @@ from typing import Any, Self
 import stable_baselines3
 from stable_baselines3.common.type_aliases import GymEnv
 
+from gym_features.agents.deep.network_interface import NetworkInterface
 from gym_features.agents.deep.td_loss import NetworkDiverged
-from gym_features.agents.interface import Interface, action_levels_of
+from gym_features.agents.interface import action_levels_of
 from gym_features.coders import coder_from_settings
 from gym_features.storage import atomic_write, reading
 from gym_features.wrappers.stack import check_same_coding, find_coder
@@ -29,8 +30,10 @@ class SavedDQN(stable_baselines3.DQN):
         return _coder(self.coder_settings)
 
     @property
-    def interface(self) -> Interface:
-        return Interface(self.coder, self.action_space, self.action_levels)
+    def interface(self) -> NetworkInterface:
+        return NetworkInterface(
+            self.observation_space, self.action_space, self.coder, self.action_levels
+        )
 
     def wrap(self, env: Any) -> Any:
         """A raw environment, under the coding and the `DiscreteActions` that the model knows."""

@@ -1,15 +1,19 @@
-"""All that a cloned policy must know of an environment, which its saved file also holds."""
+"""All that a neural agent must know of an environment, which its saved file also holds."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
-from gym_features.agents.interface import Interface, action_levels_of
+from gymnasium.spaces import Discrete
+
+from gym_features.agents.interface import action_levels_of
 from gym_features.agents.rollouts import checked_env
 from gym_features.agents.rows import RowFormat
 from gym_features.coders import coder_from_settings
 from gym_features.coders.layout import describe_space, space_from_description
+from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.stack import (
     action_space_of,
+    apply_coder,
     check_same_coding,
     find_coder,
     observation_space_of,
@@ -17,7 +21,7 @@ from gym_features.wrappers.stack import (
 
 
 @dataclass(frozen=True)
-class CloneInterface:
+class NetworkInterface:
     """Unlike a TD agent's `Interface`, it may have no coder: a network reads raw observations."""
 
     observation_space: Any
@@ -31,7 +35,9 @@ class CloneInterface:
         return cls(*spaces, find_coder(env), action_levels_of(env))
 
     def wrap(self, env: Any) -> Any:
-        return Interface(self.coder, self.action_space, self.action_levels).wrap(env)
+        if self.action_levels is not None and not isinstance(action_space_of(env), Discrete):
+            env = DiscreteActions(env, self.action_levels)
+        return apply_coder(self.coder, env)
 
     def check(self, env: Any) -> None:
         """Raise ValueError unless `env` has this interface. Observations' bounds may differ."""
