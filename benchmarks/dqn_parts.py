@@ -1,7 +1,9 @@
-"""The cost of DQN's parts: a training step, `predict`, prioritized replay and replay memory.
+"""The cost of DQN's parts: a training step, `predict`, files, prioritized replay and memory.
 
 python benchmarks/dqn_parts.py
 """
+
+import tempfile
 
 import gymnasium as gym
 import numpy as np
@@ -60,6 +62,36 @@ def training_steps():
     show("One call", ("Features, layers", "Model", "Training step", "predict"), rows)
 
 
+def use_times(model, folder):
+    space, path = model.observation_space, f"{folder}/model.zip"
+    batch = np.array([space.sample() for _ in range(1024)])
+    works = (
+        lambda: model.predict(batch[0], deterministic=True),
+        lambda: model.predict(batch, deterministic=True),
+        lambda: model.save(path),
+        lambda: type(model).load(path),
+    )
+    return np.array([per_call(work) for work in works])
+
+
+def using_a_model():
+    cases = [
+        ("8 x 512", car(tiles=20, hash_size=4096), CodedPolicy),
+        ("100,000, hashed", car(tiles=200, hash_size=100_000), CodedPolicy),
+        ("CartPole, raw", gym.make("CartPole-v1"), "MlpPolicy"),
+    ]
+    rows = []
+    for case, env, policy in cases:
+        models = primed(sb3.DQN, "MlpPolicy", env, [64]), primed(DQN, policy, env, [64])
+        for model in models:
+            model.train(1, 32)  # so that there is an optimizer's state to save
+        with tempfile.TemporaryDirectory() as folder:
+            stock, ours = (use_times(model, folder) for model in models)
+        cells = [f"{duration(t)} ({s / t:.1f}x)" for t, s in zip(ours, stock, strict=True)]
+        rows += [(case, "SB3, MlpPolicy", *map(duration, stock)), (case, "ours", *cells)]
+    show("One call", ("Features", "Model", "predict", "predict 1,024", "save", "load"), rows)
+
+
 def with_a_full_buffer(prioritized):
     """A default model whose buffer holds a million transitions: 5,000 real ones, repeated."""
     model = DQN("CodedPolicy", car(), buffer_size=MILLION, prioritized=prioritized, seed=0)
@@ -110,5 +142,6 @@ def replay_memory():
 if __name__ == "__main__":
     torch.set_num_threads(1)
     training_steps()
+    using_a_model()
     prioritized_replay()
     replay_memory()

@@ -1,5 +1,6 @@
 """Each part of imitation on its own: the tasks, each head and memory, and memory use.
 
+Needs Gymnasium 1.1 or later, so not the extra `imitation`.
 Usage: python benchmarks/imitation_parts.py
 """
 
