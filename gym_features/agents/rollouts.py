@@ -86,7 +86,6 @@ class Rollout(Scene, ABC):
         self._n_maskable = int(space.n) if isinstance(space, gym.spaces.Discrete) else 0
         self._log = _Log()
 
-    @abstractmethod
     def run(
         self,
         driver: Driver,
@@ -100,6 +99,8 @@ class Rollout(Scene, ABC):
         Episodes are dealt to the members in turn, so that short ones are not favoured. With
         `exact=False` every member is labelled at the last step too, so that a later run can go on.
         """
+        self._drive(driver, self.count + steps, episodes, exact)
+        return self.take()
 
     def take(self) -> Steps:
         """The steps that have not been handed over yet, such as those of an interrupted run."""
@@ -110,6 +111,10 @@ class Rollout(Scene, ABC):
     def has_steps(self) -> bool:
         """Whether there is anything to `take`."""
         return bool(self._log)
+
+    @abstractmethod
+    def _drive(self, driver: Driver, goal: float, episodes: float, exact: bool) -> None:
+        """`run` until `count` reaches `goal`, leaving the steps in the log."""
 
 
 def start_rollout(env: Any, seed: int | None) -> Rollout:
@@ -125,15 +130,8 @@ class _SingleRollout(Rollout):
         self._episode = 0
         self._observe(*env.reset(seed=seed))
 
-    def run(
-        self,
-        driver: Driver,
-        *,
-        steps: float = np.inf,
-        episodes: float = np.inf,
-        exact: bool = True,
-    ) -> Steps:
-        goal, patience = self.count + steps, self.count + LONGEST_EPISODE
+    def _drive(self, driver: Driver, goal: float, episodes: float, exact: bool) -> None:
+        patience = self.count + LONGEST_EPISODE
         members, log = np.zeros(1, int), self._log
         starting, going_on = np.ones(1, bool), np.zeros(1, bool)
         while self.count < goal and self._episode < episodes:
@@ -153,9 +151,8 @@ class _SingleRollout(Rollout):
                 self._episode += 1
                 self.starts, patience = starting, self.count + LONGEST_EPISODE
                 self._observe(*self.env.reset())
-            elif self.count > patience and steps == np.inf:
+            elif self.count > patience and goal == np.inf:
                 raise _endless_episode()
-        return self.take()
 
     def _observe(self, observation: Any, info: dict[str, Any]) -> None:
         self.rows = self.observations.row(observation, self.count, _SOURCE)
@@ -172,17 +169,10 @@ class _VectorRollout(Rollout):
         self._everyone = np.ones(self.size, bool)
         self._resetting = ~self._everyone
         self._episodes = np.arange(self.size)
-        self._observe(*env.reset(seed=seed), self._everyone)
+        self._observe(self._everyone, *env.reset(seed=seed))
 
-    def run(
-        self,
-        driver: Driver,
-        *,
-        steps: float = np.inf,
-        episodes: float = np.inf,
-        exact: bool = True,
-    ) -> Steps:
-        goal, patience = self.count + steps, self.count + LONGEST_EPISODE
+    def _drive(self, driver: Driver, goal: float, episodes: float, exact: bool) -> None:
+        patience = self.count + LONGEST_EPISODE
         changed = True
         while self.count < goal:
             if changed:
@@ -207,9 +197,8 @@ class _VectorRollout(Rollout):
                 self._log.finished.extend(numbers[ended[members]].tolist())
                 self._episodes[ended] += self.size
                 patience = self.count + LONGEST_EPISODE
-            elif self.count > patience and steps == np.inf:
+            elif self.count > patience and goal == np.inf:
                 raise _endless_episode()
-        return self.take()
 
     def _note_last(self, members: np.ndarray, rows: np.ndarray) -> None:
         numbers = self._episodes[members].tolist()
@@ -220,7 +209,7 @@ class _VectorRollout(Rollout):
         observations, rewards, terminated, truncated, info = self.env.step(
             self.actions.batch(actions)
         )
-        self._observe(observations, info, self._everyone)
+        self._observe(self._everyone, observations, info)
         reached, ended = self.rows, np.logical_or(terminated, truncated)
         self.starts = ended
         if self._autoreset == "NextStep":
@@ -229,7 +218,7 @@ class _VectorRollout(Rollout):
                 # A last state may allow nothing, yet it is asked for an action, which is ignored.
                 self.action_masks[ended] = True
         elif self._autoreset == "Disabled" and ended.any():
-            self._observe(*self.env.reset(options={"reset_mask": ended}), ended)
+            self._observe(ended, *self.env.reset(options={"reset_mask": ended}))
         elif ended.any():
             finals = info["final_obs" if "final_obs" in info else "final_observation"]
             reached = reached.copy()
@@ -237,7 +226,7 @@ class _VectorRollout(Rollout):
                 reached[member] = self.observations.row(finals[member], self.count, _SOURCE)
         return np.array(rewards, float), np.array(terminated, bool), ended, reached
 
-    def _observe(self, observations: Any, info: dict[str, Any], moved: np.ndarray) -> None:
+    def _observe(self, moved: np.ndarray, observations: Any, info: dict[str, Any]) -> None:
         """Take in every member's observation, and the masks of those that have `moved`."""
         self.rows = self.observations.rows(observations, self.count, _SOURCE).copy()
         if self.action_masks is not None:
