@@ -133,6 +133,16 @@ def test_a_menu_of_actions_is_saved_and_put_on_raw_environments(tmp_path):
     assert played.mean == pytest.approx(shown.rewards.sum())
 
 
+@pytest.mark.parametrize("make", [lambda env: DQN("CodedPolicy", env), gf.agents.BehaviorCloning])
+def test_a_raw_environment_is_refused_after_learning_from_altered_observations(make, tmp_path):
+    normalized = gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0"))
+    make(gf.TileCoding(normalized, low=-3, high=3)).save(tmp_path / "agent.zip")
+    agent = gf.load(tmp_path / "agent.zip")
+    with pytest.raises(ValueError, match="NormalizeObservation, which this environment lacks"):
+        gf.evaluate(agent, "MountainCar-v0")
+    assert agent.wrap(normalized).coder == agent.coder
+
+
 def test_a_folder_of_the_same_name_does_not_hide_the_file(model, path):
     path.with_suffix("").mkdir()
     assert (weights(DQN.load(path.with_suffix(""))) == weights(model)).all()

@@ -17,7 +17,7 @@ from gym_features.agents.deep.td_loss import NetworkDiverged
 from gym_features.agents.interface import action_levels_of
 from gym_features.coders import coder_from_settings
 from gym_features.storage import atomic_write, reading
-from gym_features.wrappers.stack import check_same_coding, find_coder
+from gym_features.wrappers.stack import check_same_coding, find_coder, preprocessing_of
 
 FORMAT_VERSION = 1
 
@@ -31,9 +31,8 @@ class SavedDQN(stable_baselines3.DQN):
 
     @property
     def interface(self) -> NetworkInterface:
-        return NetworkInterface(
-            self.observation_space, self.action_space, self.coder, self.action_levels
-        )
+        wrappers = self.coder, self.action_levels, self.preprocessing
+        return NetworkInterface(self.observation_space, self.action_space, *wrappers)
 
     def wrap(self, env: Any) -> Any:
         """A raw environment, under the coding and the `DiscreteActions` that the model knows."""
@@ -68,6 +67,7 @@ class SavedDQN(stable_baselines3.DQN):
         coder = find_coder(self.env)
         self.coder_settings = None if coder is None else coder.settings()
         self.action_levels = action_levels_of(self.env)
+        self.preprocessing = preprocessing_of(self.env)
 
     def _excluded_save_params(self) -> list[str]:
         rebuilt = "coder", "_q", "_loss", "_masks", "_acting_stream", "_prediction_stream"

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from gymnasium.spaces import Discrete
 
-from gym_features.agents.interface import action_levels_of
+from gym_features.agents.interface import Interface, action_levels_of
 from gym_features.agents.rollouts import checked_env
 from gym_features.agents.rows import RowFormat
 from gym_features.coders import coder_from_settings
@@ -13,10 +13,10 @@ from gym_features.coders.layout import describe_space, space_from_description
 from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.stack import (
     action_space_of,
-    apply_coder,
     check_same_coding,
     find_coder,
     observation_space_of,
+    preprocessing_of,
 )
 
 
@@ -28,16 +28,19 @@ class NetworkInterface:
     action_space: Any
     coder: Any
     action_levels: Any
+    preprocessing: list[str]
 
     @classmethod
     def of(cls, env: Any) -> Self:
         spaces = observation_space_of(checked_env(env)), action_space_of(env)
-        return cls(*spaces, find_coder(env), action_levels_of(env))
+        return cls(*spaces, find_coder(env), action_levels_of(env), preprocessing_of(env))
 
     def wrap(self, env: Any) -> Any:
-        if self.action_levels is not None and not isinstance(action_space_of(env), Discrete):
-            env = DiscreteActions(env, self.action_levels)
-        return apply_coder(self.coder, env)
+        if self.coder is not None:
+            coded = Interface(self.coder, self.action_space, self.action_levels, self.preprocessing)
+            return coded.wrap(env)
+        is_ready = self.action_levels is None or isinstance(action_space_of(env), Discrete)
+        return env if is_ready else DiscreteActions(env, self.action_levels)
 
     def check(self, env: Any) -> None:
         """Raise ValueError unless `env` has this interface. Observations' bounds may differ."""
@@ -60,6 +63,7 @@ class NetworkInterface:
             "action_space": describe_space(self.action_space),
             "coder": self.coder and self.coder.settings(),
             "action_levels": self.action_levels,
+            "preprocessing": self.preprocessing,
         }
 
     @classmethod
@@ -69,4 +73,5 @@ class NetworkInterface:
             space_from_description(settings["action_space"]),
             settings["coder"] and coder_from_settings(settings["coder"]),
             settings["action_levels"],
+            list(map(str, settings.get("preprocessing", ()))),
         )
