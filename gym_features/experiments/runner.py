@@ -1,6 +1,7 @@
 """Running one job for each of many cases, on all cores or on a Dask cluster."""
 
 import itertools
+import signal
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
@@ -12,11 +13,14 @@ Case = TypeVar("Case")
 
 # Enough waiting work for a cluster that scales with demand to ask for more workers.
 _CLUSTER_BACKLOG = 32
+# Ctrl-C reaches workers too, and an idle one would print a traceback. joblib ends them instead.
+_DEAF_TO_CTRL_C = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
 
 
 def run_each(job: Callable[[Any], T], cases: Iterable[Any], workers: int = -1) -> Iterator[T]:
     """`job(case)` for each case, in order. joblib keeps each worker to its share of the threads."""
-    return Parallel(n_jobs=workers, return_as="generator")(delayed(job)(case) for case in cases)
+    pool = Parallel(workers, return_as="generator", **_DEAF_TO_CTRL_C)
+    return pool(delayed(job)(case) for case in cases)
 
 
 def run_on_cores(
@@ -69,7 +73,7 @@ def _until_a_worker_dies(
             under_way[number] = case
             yield delayed(_numbered)(job, number, case)
 
-    with parallel_config("loky", inner_max_num_threads=1):
+    with parallel_config("loky", inner_max_num_threads=1, **_DEAF_TO_CTRL_C):
         pool = Parallel(workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)
     try:
         for number, result in pool(calls()):

@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 
 import gym_features as gf
 from gym_features.cli import app
+from gym_features.experiments.runner import run_on_cores
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends signals to process groups")
 
@@ -102,6 +103,11 @@ def test_after_ctrl_c_and_a_kill_the_same_command_does_only_what_is_missing(star
     assert f"Made {30 - kept} of the experiment's 30 runs" in result.output
     assert 0 < kept < stored_count() == 30
     assert_same_as_one_worker()
+
+
+def test_workers_leave_ctrl_c_to_the_command():
+    ((_, handler),) = run_on_cores(signal.getsignal, [signal.SIGINT], workers=2)
+    assert handler == signal.SIG_IGN
 
 
 def test_a_run_that_kills_its_worker_is_recorded_and_the_rest_go_on(climb):
