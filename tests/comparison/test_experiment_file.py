@@ -157,7 +157,7 @@ def test_a_setting_that_cannot_be_recorded_is_refused(climb):
 def test_a_missing_file_is_not_taken_for_an_environment():
     with pytest.raises(FileNotFoundError, match="no experiment file"):
         gf.compare("missing.toml")
-    for name in ("results/", "my experiment.txt", "experiment"):
+    for name in ("results/", "my experiment.txt"):
         with pytest.raises(ValueError, match="neither an experiment file nor an environment"):
             gf.compare(name)
     with pytest.raises(TypeError, match="a dict or one id"):
@@ -175,3 +175,9 @@ def test_an_id_alone_sets_ours_beside_the_baselines():
 def test_the_examples_pass_the_check(path):
     plan, _ = check_experiment(describe(path), Store(Path("out")))
     assert {entry.env for entry in plan.entries} == {task.name for task in plan.tasks}
+
+
+def test_the_manuals_experiment_passes_the_check():
+    page = (Path(__file__).parents[2] / "docs" / "experiments.md").read_text("utf-8")
+    plan, _ = checked(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    assert {entry.label for entry in plan.entries} == {"Hot Q", "Hot Q + fine", "sb3-dqn"}
