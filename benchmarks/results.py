@@ -6,7 +6,9 @@
 """
 
 import argparse
+import sys
 import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -57,9 +59,19 @@ def measure(task, seeds, episodes, zoo):
         returns.append(gf.evaluate(agent, env, episodes, seed=10_000 + seed).mean)
         optimal += tabled and is_optimal(agent, env)
     ours = float(np.mean(times))
-    ratio = f"{zoo_seconds(task) / ours:.0f}x" if zoo and not tabled else ""
+    ratio = f"{zoo_seconds(task) / ours:.1f}x" if zoo and not tabled else ""
     verdict = f"{optimal} of {seeds}" if tabled else ""
-    return task, estimate(returns), f"{min(returns):.4g}", verdict, duration(ours), ratio
+    env.action_space.seed(0)
+    chance = gf.evaluate(lambda _: env.action_space.sample(), env, episodes).mean
+    return (
+        task,
+        estimate(returns),
+        f"{chance:.3g}",
+        f"{min(returns):.4g}",
+        verdict,
+        duration(ours),
+        ratio,
+    )
 
 
 if __name__ == "__main__":
@@ -69,6 +81,15 @@ if __name__ == "__main__":
     parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--zoo", action="store_true")
     options = parser.parse_args()
+    sys.path.append(str(Path(__file__).parents[1] / "examples"))  # for greenhouse:Greenhouse-v0
     rows = [measure(task, options.seeds, options.episodes, options.zoo) for task in options.tasks]
-    headings = ("Task", "Mean return", "Worst seed", "Optimal", "CPU time", "Zoo DQN / ours")
+    headings = (
+        "Task",
+        "Mean return",
+        "Random",
+        "Worst seed",
+        "Optimal",
+        "CPU time",
+        "Zoo DQN / ours",
+    )
     show("train, with no flags", headings, rows)

@@ -123,7 +123,14 @@ def huge_as_infinite(bounds: np.ndarray) -> np.ndarray:
     return np.where(abs(bounds) >= 1e18, np.copysign(np.inf, bounds), bounds)
 
 
-def is_codable(space: Any) -> bool:
+def numeric_parts(space: Any) -> Any:
+    """A Dict space without its text and the like, if anything is left. Any other as it is."""
+    parts = space.items() if isinstance(space, spaces.Dict) else ()
+    numeric = [(key, part) for key, part in parts if _is_codable(part)]
+    return spaces.Dict(numeric) if 0 < len(numeric) < len(parts) else space
+
+
+def _is_codable(space: Any) -> bool:
     try:
         return bool(list(_leaves(space)))
     except TypeError:
@@ -214,7 +221,7 @@ def _flatten(space: Any, observation: Any) -> np.ndarray:
     if isinstance(space, spaces.Dict) and isinstance(observation, Mapping):
         if missing := [key for key in space.spaces if key not in observation]:
             raise ValueError(f"The observation lacks the keys {missing} of its Dict space.")
-        parts = [_flatten(part, observation[key]) for key, part in space.spaces.items()]
+        parts = [_flatten_part(key, part, observation[key]) for key, part in space.spaces.items()]
     elif isinstance(space, spaces.Tuple) and isinstance(observation, tuple):
         if len(observation) != len(space):
             raise _shape_error((len(space),), (len(observation),))
@@ -230,6 +237,13 @@ def _flatten(space: Any, observation: Any) -> np.ndarray:
     if len({part.shape[:-1] for part in parts}) > 1:
         raise ValueError("The parts of the observation are batches of different lengths.")
     return np.concatenate(parts, axis=-1)
+
+
+def _flatten_part(key: str, space: Any, observation: Any) -> np.ndarray:
+    try:
+        return _flatten(space, observation)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Under {key!r}: {error}") from None
 
 
 def _flatten_array(shape: tuple[int, ...], observation: Any) -> np.ndarray:

@@ -23,7 +23,11 @@ from gym_features.randomness import scramble
 DEFAULT_TILING_SLOTS = 4096
 # A tiling that the user sizes is stored whole up to here. Beyond, all share this many features.
 MAX_WHOLE_TILING = 2**20
-_DEFAULT_TILES = {1: 8, 2: 8, 3: 6, 4: 4, 5: 4, 6: 3}
+
+
+def default_tiles(dimensions: int) -> int:
+    """How many tile widths span the range, when so many dimensions are tiled together."""
+    return {1: 8, 2: 8, 3: 6, 4: 4, 5: 4, 6: 3}.get(dimensions, 2)
 
 
 @compiled
@@ -142,18 +146,18 @@ class TileCoder(Coder):
 
     def _checked_tiles(self, tiles: Any) -> list[int]:
         if tiles is None:
-            tiles = _DEFAULT_TILES.get(max(map(len, self.groups)), 2)
+            tiles = default_tiles(max(map(len, self.groups)))
             tiles = np.minimum(tiles, self.ranges.counts)
         counts = self.ranges.per_dimension("tiles", tiles)
         return [whole_number("tiles", count, high=2**31) for count in counts]
 
     def _checked_hash_size(
-        self, hash_size: int | None, group_slots: list[int], default_tiles: bool
+        self, hash_size: int | None, group_slots: list[int], tiles_left_out: bool
     ) -> int | None:
         count = self.tilings * len(self.groups)
         if hash_size is not None:
             return whole_number("hash_size", hash_size, count, MAX_FEATURES)
-        if default_tiles and max(group_slots) > DEFAULT_TILING_SLOTS:
+        if tiles_left_out and max(group_slots) > DEFAULT_TILING_SLOTS:
             return min(count * DEFAULT_TILING_SLOTS, MAX_FEATURES)
         if max(group_slots) > MAX_WHOLE_TILING or sum(group_slots) * self.tilings > MAX_FEATURES:
             return min(max(MAX_WHOLE_TILING, count * DEFAULT_TILING_SLOTS), MAX_FEATURES)

@@ -14,17 +14,14 @@ from gym_features.envs.compiled import CompiledEnv
 from gym_features.envs.registration import make_env
 from gym_features.experiments import untuned
 from gym_features.experiments.catalog import AGENTS, load, parameter_names
-from gym_features.wrappers.actions import DiscreteActions
+from gym_features.wrappers.actions import DiscreteActions, action_menu
 from gym_features.wrappers.coding import CODINGS
-from gym_features.wrappers.stack import find_coder, layers
+from gym_features.wrappers.stack import layers
 
 CODERS = (*CODINGS, "none")
 _EXPLORATION_AMOUNTS = ("epsilon", "temperature")
 # Wrappers that change no observation, action or reward.
-_ONLOOKERS = {
-    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker"),
-    *("Monitor", "RecordEpisodeStatistics", "RecordVideo"),
-}
+_ONLOOKERS = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", *untuned.RECORDERS}
 
 
 @dataclass(frozen=True)
@@ -107,17 +104,16 @@ def _resolve(
     env_arguments: dict[str, Any],
     settings: dict[str, Any],
 ) -> Recipe:
-    already_coded = find_coder(env) is not None
     task = _tuned_task(env)
     if agent is None:
-        agent = task.get("agent") or fallback.agent()
+        agent = task.get("agent") or fallback.agent(as_typed(coder), settings)
     agent = one_of("agent", as_typed(agent), AGENTS)
     kind = AGENTS[agent]
     relatives = [other for other in AGENTS if AGENTS[other].family == kind.family]
     tuned = dict(next((task[each] for each in (agent, *relatives) if each in task), {}))
     tuned_coder, tuned_steps = tuned.pop("coder", "none"), tuned.pop("steps", None)
 
-    if coder is None and (already_coded or settings.get("features") == "linear"):
+    if coder is None and (fallback.is_coded or settings.get("features") == "linear"):
         coder = "none"
     elif coder is None:
         coder = tuned_coder if tuned_steps else fallback.coder(kind.family)
@@ -131,16 +127,18 @@ def _resolve(
     shorthands = _EXPLORATION_AMOUNTS if "exploration" in agent_names else ()
     for key in settings:
         one_of("setting", key, (*agent_names, *coder_names, *shorthands, "action_levels"))
+    levels = settings.get(
+        "action_levels", 3 if _needs_menu(kind.family, env.action_space) else None
+    )
     if not tuned_steps or coder != tuned_coder:
-        tuned = fallback.agent_settings(kind.family, agent)
-        tuned |= fallback.coder_settings(kind.family, coder, settings)
+        actions = _action_count(env.action_space, levels)
+        tuned = fallback.coder_settings(kind.family, coder, actions, settings)
+        tuned |= fallback.agent_settings(kind.family, agent)
     if amounts := {key: settings.pop(key) for key in shorthands if key in settings}:
         settings["exploration"] = {**settings.get("exploration", {}), **amounts}
     merged = plain({**tuned, **settings})
     _spread_over_run(merged, steps)
 
-    needs_menu = kind.family in ("td", "planning", "dqn")
-    needs_menu &= not isinstance(env.action_space, gym.spaces.Discrete)
     return Recipe(
         name,
         agent,
@@ -153,8 +151,20 @@ def _resolve(
             for key, value in merged.items()
             if key in agent_names and key not in coder_names
         },
-        merged.get("action_levels", 3 if needs_menu else None),
+        plain(levels),
     )
+
+
+def _needs_menu(family: str, actions: gym.Space) -> bool:
+    if isinstance(actions, gym.spaces.Discrete):
+        return family == "dqn" and bool(actions.start)  # SB3 counts from 0
+    return family in ("td", "planning", "dqn")
+
+
+def _action_count(actions: gym.Space, levels: Any) -> int:
+    if levels is not None:
+        return len(action_menu(actions, levels))
+    return int(actions.n) if isinstance(actions, gym.spaces.Discrete) else 1
 
 
 def coder_parameters(coder: str) -> list[str]:
@@ -176,10 +186,17 @@ def _spread_over_run(settings: dict[str, Any], steps: int) -> None:
 
 
 def _tuned_task(env: gym.Env) -> dict[str, Any]:
-    """The tuned settings for `env`, unless a wrapper may have changed what they were tuned on."""
+    """The tuned settings for `env`, unless it may differ from what they were tuned on."""
     *wrappers, base = layers(env)
-    same = all(type(wrapper).__name__ in _ONLOOKERS for wrapper in wrappers)
-    return _tuned().get(base.spec.id, {}) if base.spec and same else {}
+    spec = base.spec
+    if spec is None or spec.id not in _tuned():
+        return {}
+    unwrapped = all(type(wrapper).__name__ in _ONLOOKERS for wrapper in wrappers)
+    # An option of Gymnasium's can change the rewards outright. Ours keep to one kind of task.
+    registered = gym.registry.get(spec.id, spec).kwargs
+    changed = {key for key, value in spec.kwargs.items() if plain(value) != registered.get(key)}
+    is_standard = spec.namespace == "gym_features" or changed <= {"render_mode"}
+    return _tuned()[spec.id] if unwrapped and is_standard else {}
 
 
 @functools.cache

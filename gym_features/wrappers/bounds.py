@@ -14,13 +14,13 @@ from gym_features.coders.layout import Layout
 class Survey(NamedTuple):
     """One row for each step of some rollouts: where it led, and what it paid."""
 
-    layout: Layout
     points: np.ndarray
     rewards: np.ndarray
     terminated: np.ndarray
 
-    def bounds(self, quantile: float, margin: float) -> tuple[np.ndarray, np.ndarray]:
-        layout = self.layout
+    def bounds(
+        self, layout: Layout, quantile: float, margin: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.quantile(self.points, [quantile, 1 - quantile], axis=0)
         rare = low == high
         low[rare], high[rare] = self.points.min(axis=0)[rare], self.points.max(axis=0)[rare]
@@ -34,10 +34,18 @@ class Survey(NamedTuple):
 
 
 def survey(
-    env: gym.Env, layout: Layout, steps: int, seed: int, policy: Callable[[Any], Any] | None = None
+    env: gym.Env,
+    layout: Layout | None,
+    steps: int,
+    seed: int,
+    policy: Callable[[Any], Any] | None = None,
 ) -> Survey:
-    """Play `steps` steps by `policy`, or at random among the legal actions."""
-    found = Survey(layout, np.empty((steps, layout.size)), np.empty(steps), np.empty(steps, bool))
+    """Play `steps` steps by `policy`, or at random among the legal actions.
+
+    Without a `layout`, the observations are not kept.
+    """
+    size = layout.size if layout else 0
+    found = Survey(np.empty((steps, size)), np.empty(steps), np.empty(steps, bool))
     actions = copy.deepcopy(env.action_space)
     actions.seed(seed + 1)
     observation, info = env.reset(seed=seed)
@@ -49,11 +57,12 @@ def survey(
         else:
             action = actions.sample()
         observation, reward, terminated, truncated, info = env.step(action)
-        found.points[step] = layout.point(observation)
+        if layout:
+            found.points[step] = layout.point(observation)
         found.rewards[step], found.terminated[step] = reward, terminated
         if terminated or truncated:
             observation, info = env.reset()
-    if not np.isfinite(found.points).all():
+    if layout and not np.isfinite(found.points).all():
         raise layout.explain(found.points)
     return found
 
@@ -78,4 +87,5 @@ def estimate_bounds(
     """
     quantile, margin = number("quantile", quantile, 0, 0.49), number("margin", margin, 0)
     steps, seed = whole_number("steps", steps, 2), whole_number("seed", seed, 0)
-    return survey(env, Layout(env.observation_space), steps, seed, policy).bounds(quantile, margin)
+    layout = Layout(env.observation_space)
+    return survey(env, layout, steps, seed, policy).bounds(layout, quantile, margin)

@@ -56,3 +56,54 @@ def test_text_in_a_dict_is_left_out_and_few_states_become_a_hashed_table():
     assert list(agent.coder.input_space) == ["grid"]
     assert agent.interface.is_table
     assert len(gf.evaluate(agent, Sampler(space), episodes=2).returns) == 2
+
+
+@pytest.mark.parametrize(
+    ("env_id", "arguments"), [("Taxi-v4", {}), ("CliffWalking-v1", {"is_slippery": True})]
+)
+def test_an_untuned_table_is_solved_whether_or_not_it_is_random(env_id, arguments):
+    env = gym.make(env_id, **arguments)
+    agent = gf.train(gym.Wrapper(env), steps=60_000)
+    policy, _ = agent.predict(np.arange(env.observation_space.n), deterministic=True)
+    start = env.unwrapped.initial_state_distrib
+    best = gf.optimal_values(env, agent.gamma) @ start
+    assert gf.policy_values(env, policy, agent.gamma) @ start == pytest.approx(best, rel=0.05)
+
+
+def test_tiles_reach_states_that_random_play_never_met():
+    normal_readings = Sampler(spaces.Box(-np.inf, np.inf, (1,)))
+    coder = gf.coders.TileCoder(**recipe_for(normal_readings).coder_settings)
+    near, far, further = coder.encode([[5.0], [5.1], [6.0]])
+    assert (near == far).mean() > 0.7
+    assert (near != further).all()
+
+
+def test_the_random_rollouts_are_not_logged_as_training():
+    env = gym.wrappers.RecordEpisodeStatistics(gym.make("Pendulum-v1"))
+    assert gf.train(env, steps=400).num_episodes == env.episode_count == 2
+
+
+@pytest.mark.parametrize("size", [5, 9, 40, 400])
+def test_every_dimension_is_tiled_in_bounded_memory(size):
+    settings = recipe_for(Sampler(spaces.Box(-np.inf, np.inf, (size,)))).coder_settings
+    assert set(np.ravel(settings["groups"])) == set(range(size))
+    coder = gf.coders.TileCoder(**settings)
+    assert coder.n_features <= 2**21
+
+
+def test_a_picture_is_refused_before_any_rollout():
+    with pytest.raises(ValueError, match="--agent dqn --coder none"):
+        gf.train(Sampler(spaces.Box(0, 255, (96, 96, 3), np.uint8)))
+
+
+def test_a_large_coding_of_the_users_own_gets_the_general_settings():
+    env = gf.CoarseCoding(gym.make("MountainCar-v0"), fields=3000)
+    assert recipe_for(env).agent_settings["gamma"] == 0.99
+
+
+def test_tuned_settings_are_dropped_when_an_option_changes_the_task():
+    def start(**arguments):
+        return recipe_for("CartPole-v1", env_arguments=arguments).agent_settings["initial_value"]
+
+    assert start() == start(render_mode="rgb_array") == 100
+    assert start(sutton_barto_reward=True) == 0
