@@ -1,8 +1,5 @@
 """Features, tables, models and demonstrations for Gymnasium, at compiled speed."""
 
-import importlib
-from typing import Any
-
 from gym_features import coders
 from gym_features.envs.compiled import CompiledEnv
 from gym_features.envs.registration import register, register_all
@@ -35,11 +32,13 @@ __all__ = [
     "register",
 ]
 
-_load = lazy_exports(
+__getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "PreviousAction": "wrappers.previous_action",
+        "agents": "agents",
         "compare": "experiments.comparison",
+        "controller": "experiments.controlling",
         "evaluate": "experiments.evaluation",
         "load": "experiments.catalog",
         "optimal_policy": "envs.exact",
@@ -49,14 +48,8 @@ _load = lazy_exports(
         "record": "experiments.recording",
         "report": "experiments.comparison",
         "train": "experiments.training",
+        "vector": "vector",
     },
 )
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("agents", "vector"):
-        return importlib.import_module(f"{__name__}.{name}")
-    return _load(name)
-
 
 register_all()

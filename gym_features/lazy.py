@@ -28,14 +28,20 @@ def import_optional(module: str, purpose: str) -> Any:
         ) from None
 
 
-def lazy_exports(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
-    """A module `__getattr__` that finds each name in its module, given relative to `package`."""
+def lazy_exports(
+    package: str, modules: Mapping[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A module's `__getattr__` and `__dir__`, given each name's module relative to `package`.
+
+    A name that is its own module's stands for that module.
+    """
 
     def load(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        value = getattr(import_optional(f"{package}.{modules[name]}", name), name)
+        module = import_optional(f"{package}.{modules[name]}", name)
+        value = module if modules[name] == name else getattr(module, name)
         setattr(sys.modules[package], name, value)
         return value
 
-    return load
+    return load, lambda: sorted({*vars(sys.modules[package]), *modules})

@@ -1,7 +1,8 @@
-"""The coding wrappers for vector environments."""
+"""The wrappers for vector environments."""
 
 from gym_features.wrappers.vector import (
     CoarseCoding,
+    DiscreteActions,
     FourierBasis,
     OneHot,
     RadialBasis,
@@ -11,6 +12,7 @@ from gym_features.wrappers.vector import (
 
 __all__ = [
     "CoarseCoding",
+    "DiscreteActions",
     "FourierBasis",
     "OneHot",
     "RadialBasis",

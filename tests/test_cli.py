@@ -90,7 +90,7 @@ def test_a_module_is_imported_only_when_the_user_names_it(run, monkeypatch):
 
 
 def test_continuous_actions_are_discretized(run):
-    assert "makes 3 actions" in run("train Pendulum-v1 --steps 300 --episodes 2 --out swing")
+    assert "a menu of 3 actions" in run("train Pendulum-v1 --steps 300 --episodes 2 --out swing")
     assert json.loads(Path("swing/run.json").read_text())["recipe"]["action_levels"] == 3
     assert -2000 < mean_return(run("evaluate swing/agent.npz --episodes 2")) < 0
 

@@ -20,7 +20,8 @@ __all__ = [
     "Sarsa",
 ]
 
-__getattr__ = lazy_exports(
+# `dir` leaves these out, as tools would get each name in it, and fail without torch.
+__getattr__, _ = lazy_exports(
     __name__,
     {
         "BehaviorCloning": "deep.cloning",

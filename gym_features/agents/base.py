@@ -1,6 +1,7 @@
 """What users do with a TD or planning agent: learn, save and load."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -151,7 +152,7 @@ class LinearAgent(AgentState):
         return policy(next_observation) if policy else chosen + self.first_action
 
     def wrap(self, env: Any) -> Any:
-        """A raw environment, single or vector, wrapped in this agent's coding."""
+        """A raw environment, single or vector, wrapped as this agent's was."""
         return self.interface.wrap(env)
 
     def set_env(self, env: Any) -> None:
@@ -159,6 +160,7 @@ class LinearAgent(AgentState):
         if self.is_learning:
             raise ValueError("Stop learning first: return False from the callback, then set_env.")
         self.interface.check(env)
+        self.interface = replace(self.interface, wrapping=self.interface.wrapping.adopt(env))
         self._env = env
 
     def save(self, path: PathLike) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gym_features.agents.rollouts import Scene
 from gym_features.envs.driving.base import DrivingEnv
-from gym_features.wrappers.actions import DiscreteActions
+from gym_features.wrappers.actions import action_menu
 from gym_features.wrappers.coding import CODINGS
 from gym_features.wrappers.stack import action_space_of, check_same_coding, find_coder
 
@@ -111,6 +111,9 @@ class Teacher:
     def __init__(self, expert: Any, scene: Scene) -> None:
         self._expert = checked_expert(expert, scene.env)
         self._scene = scene
+        self._wrapping = getattr(getattr(self._expert, "interface", None), "wrapping", None)
+        if self._wrapping:
+            self._wrapping.adopt(scene.env)
         self._menu = self._menu_for_discretized_actions()
         self.memory: Any = None
         self._predicts = hasattr(self._expert, "predict")
@@ -180,16 +183,18 @@ class Teacher:
 
     def _menu_for_discretized_actions(self) -> np.ndarray | None:
         """What the expert's actions stand for, if it learnt under `DiscreteActions`."""
-        bare: Any = gym.Env()
-        bare.action_space = space = self._scene.actions.space
+        space = self._scene.actions.space
         own = getattr(self._expert, "action_space", space)
         if own == space:
             return None
-        levels = getattr(getattr(self._expert, "interface", None), "action_levels", None)
-        if levels is not None and not isinstance(space, gym.spaces.Discrete):
-            discretized = DiscreteActions(bare, levels)
-            if discretized.action_space == own:
-                return discretized.actions
+        levels = self._wrapping and self._wrapping.action_levels
+        is_raw = not isinstance(space, gym.spaces.Discrete) or space.start
+        if (
+            levels
+            and is_raw
+            and own == gym.spaces.Discrete(len(menu := action_menu(space, levels)))
+        ):
+            return menu
         raise ValueError(
             f"The expert acts in {own}, but the environment in {space}. Give an expert that was "
             "trained on this task, and the same action wrappers."

@@ -9,7 +9,12 @@ import numpy as np
 
 from gym_features.agents.exploration import checked_masks
 from gym_features.agents.rows import RowFormat
-from gym_features.wrappers.stack import action_space_of, is_vector, observation_space_of
+from gym_features.wrappers.stack import (
+    action_space_of,
+    autoreset_mode_of,
+    is_vector,
+    observation_space_of,
+)
 
 LONGEST_EPISODE = 1_000_000
 _SOURCE = " from the environment"
@@ -165,7 +170,7 @@ class _SingleRollout(Rollout):
 class _VectorRollout(Rollout):
     def __init__(self, env: Any, seed: int | None) -> None:
         super().__init__(env)
-        self._autoreset = _autoreset_mode(env)
+        self._autoreset = autoreset_mode_of(env)
         self._everyone = np.ones(self.size, bool)
         self._resetting = ~self._everyone
         self._episodes = np.arange(self.size)
@@ -287,10 +292,3 @@ def _endless_episode() -> ValueError:
         f"No episode has ended in {LONGEST_EPISODE:,} steps. Make the environment with "
         "max_episode_steps=, or ask for steps in place of episodes."
     )
-
-
-def _autoreset_mode(env: Any) -> str:
-    # Some releases of Gymnasium share one `metadata` among vectors, so the attribute comes first.
-    default = "SameStep" if gym.__version__.startswith("0.") else "NextStep"
-    mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode", default))
-    return getattr(mode, "value", mode)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gym_features.coders.layout import Layout
+from gym_features.coders.layout import Layout, numeric_parts
 from gym_features.jit import bind, records
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -27,10 +27,11 @@ class RowFormat:
 
     Unlike a coder's points, rows keep the space's dtype and can be turned back. `role` is
     "observation" or "action". An observation may lie outside a Box, as many environments'
-    do, but an action may not.
+    do, but an action may not. Text in a Dict observation is left out.
     """
 
     def __init__(self, space: spaces.Space, role: str) -> None:
+        space = numeric_parts(space) if role == "observation" else space
         self.space, self.role = space, role
         self._leaves: list[_Leaf] = []
         self.width = 0

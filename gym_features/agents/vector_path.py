@@ -8,6 +8,7 @@ import numpy as np
 from gym_features.agents.exploration import checked_masks
 from gym_features.agents.stepping import step_lanes
 from gym_features.coders.layout import BadObservation
+from gym_features.wrappers.stack import autoreset_mode_of
 
 if TYPE_CHECKING:
     from gym_features.agents.base import LinearAgent
@@ -23,14 +24,11 @@ class VectorPath:
         if self.is_gym and not hasattr(gym.vector, "AutoresetMode"):
             raise ValueError("Learning from a vector environment needs gymnasium 1.1 or later.")
         if self.is_gym:
-            # Sync vectors share their members' metadata, so only the attribute can be trusted.
-            mode = getattr(self.env.unwrapped, "autoreset_mode", None)
-            mode = mode or self.env.metadata.get("autoreset_mode", "NextStep")
-            self.mode = gym.vector.AutoresetMode(mode).name
+            self.mode = autoreset_mode_of(self.env)
             self.observations, info = self.env.reset(seed=seed)
         else:
             self.env.seed(seed)
-            self.observations, info = self.env.reset(), _merged(self.env.unwrapped.reset_infos)
+            self.observations, info = self.env.reset(), self.env.unwrapped.reset_infos
         self._take_in(self.everyone, self.observations, info)
         agent.compiled = False
 
@@ -50,23 +48,24 @@ class VectorPath:
     def _step_gym(self, actions: np.ndarray) -> None:
         self.observations, *outcome, info = self.env.step(actions)
         ended = np.logical_or(outcome[1], outcome[2])
-        if self.mode == "SAME_STEP" and ended.any():
-            self._finish(ended, info["final_obs"], info, info["final_info"], outcome)
+        if self.mode == "SameStep" and ended.any():
+            final, final_info = (_column(info, key) for key in ("final_obs", "final_info"))
+            self._finish(ended, final, info, final_info, outcome)
             return
         self._take_in(self.everyone, self.observations, info, outcome)
-        if self.mode == "DISABLED" and ended.any():
+        if self.mode == "Disabled" and ended.any():
             self.observations, info = self.env.reset(options={"reset_mask": ended})
             self._take_in(ended, self.observations, info)
 
     def _step_sb3(self, actions: np.ndarray) -> None:
         self.observations, rewards, ended, infos = self.env.step(actions)
         cut = np.array([info.get("TimeLimit.truncated", False) for info in infos]) & ended
-        final = [info.get("terminal_observation") for info in infos]
+        final = _column(infos, "terminal_observation")
         current = np.where(ended, self.env.unwrapped.reset_infos, infos)
-        self._finish(ended, final, _merged(current), _merged(infos), (rewards, ended & ~cut, cut))
+        self._finish(ended, final, current, infos, (rewards, ended & ~cut, cut))
 
     def _finish(
-        self, ended: np.ndarray, final: Any, info: dict, final_info: dict, outcome: Any
+        self, ended: np.ndarray, final: Any, info: Any, final_info: Any, outcome: Any
     ) -> None:
         """Take in a step after which the members that ended have already been reset."""
         points, legal = self._points(self.observations), self._legal(info)
@@ -78,7 +77,7 @@ class VectorPath:
         self._call(ended, points, legal, outcome)
 
     def _take_in(
-        self, chosen: np.ndarray, observations: Any, info: dict, outcome: Any = None
+        self, chosen: np.ndarray, observations: Any, info: Any, outcome: Any = None
     ) -> None:
         outcome = outcome or np.zeros((3, len(chosen)))
         self._call(chosen, self._points(observations), self._legal(info), outcome)
@@ -108,13 +107,19 @@ class VectorPath:
     def _points(self, observations: Any) -> np.ndarray:
         return np.ascontiguousarray(self.reader.layout.points(observations)[0], float)
 
-    def _legal(self, info: dict[str, Any]) -> np.ndarray:
+    def _legal(self, info: Any) -> np.ndarray:
+        info = info if isinstance(info, dict) else _merged(info)
         masks = info.get("action_mask") if self.agent.masks else None
         reported = info.get("_action_mask", self.everyone)
         if masks is not None and (masks.dtype == object or not reported.all()):
             everything = np.ones(self.agent.n_actions)
             masks = [m if given else everything for m, given in zip(masks, reported, strict=True)]
         return checked_masks(masks, len(self.everyone), self.agent.n_actions)
+
+
+def _column(info: Any, key: str) -> Any:
+    """Each member's entry, from one info of columns or from a list of infos."""
+    return info[key] if isinstance(info, dict) else [each.get(key, {}) for each in info]
 
 
 def _merged(infos: Any) -> dict[str, Any]:

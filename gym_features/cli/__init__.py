@@ -38,4 +38,6 @@ def main() -> None:
 
 
 def _plain_warning(message: Any, *_: Any, **__: Any) -> str:
-    return f"Warning: {message}\n"
+    from rich.text import Text
+
+    return f"Warning: {Text.from_ansi(str(message)).plain.removeprefix('WARN: ')}\n"

@@ -60,9 +60,7 @@ def train(
         f"Training {recipe.agent} on {recipe.env} for {recipe.steps:,} steps, with {coding}."
     )
     if recipe.action_levels is not None:
-        typer.echo(
-            f"gf.DiscreteActions makes {learner.action_space.n} actions of the continuous ones."
-        )
+        typer.echo(f"gf.DiscreteActions makes a menu of {learner.action_space.n} actions.")
 
     began = time.perf_counter()
     try:

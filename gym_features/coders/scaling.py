@@ -1,11 +1,12 @@
 """Each dimension's range, and the map from it onto [0, 1]."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from gym_features.checks import plain, whole_number
+from gym_features.checks import one_of, plain, whole_number
 from gym_features.coders.layout import BadObservation, Layout, huge_as_infinite
 from gym_features.jit import compiled, kernel, records
 
@@ -54,13 +55,16 @@ class Ranges:
         low, high: The resolved bounds. A whole-number dimension reaches half a step past its first
             and last value, so that every value has an equal share of the range.
         counts: How many values each dimension takes; infinite for a continuous one.
+        open_ended: Which dimensions lack a bound only because none was given for them.
     """
 
     def __init__(
         self, space: spaces.Space | None, low: Any, high: Any, periodic: Any = None
     ) -> None:
         self.layout = layout = Layout(_box_from(low, high) if space is None else space)
-        low, high = self._bound("low", low, layout.low), self._bound("high", high, layout.high)
+        low, open_below = self._bound("low", low, layout.low)
+        high, open_above = self._bound("high", high, layout.high)
+        self.open_ended = open_below | open_above
         if not (ordered := (low <= high) & (low < np.inf) & (high > -np.inf)).all():
             at = int(np.argmin(ordered))
             raise ValueError(
@@ -124,7 +128,20 @@ class Ranges:
         return units
 
     def per_dimension(self, name: str, value: Any) -> list[Any]:
-        """An argument that is one value for all dimensions or one for each, as a list."""
+        """An argument that is one value for all dimensions or one for each, as a list.
+
+        For a Dict space it may also be a dict of those. A part that is left out gets None.
+        """
+        if isinstance(value, Mapping) and isinstance(space := self.layout.space, spaces.Dict):
+            for key in value:
+                one_of(f"key in {name}", key, space.spaces)
+            return [
+                entry
+                for key, part in space.items()
+                for entry in Ranges(part, None, None).per_dimension(
+                    f"{name}[{key!r}]", value.get(key)
+                )
+            ]
         values = np.asarray(plain(value), dtype=object)
         if values.ndim == 0:
             return [values.item()] * self.layout.size
@@ -145,13 +162,14 @@ class Ranges:
             raise ValueError(f"{name} names a dimension twice in {listed}: name each one once.")
         return listed
 
-    def _bound(self, name: str, value: Any, fallback: np.ndarray) -> np.ndarray:
-        entries = zip(self.per_dimension(name, value), fallback, strict=True)
+    def _bound(self, name: str, value: Any, fallback: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One side's bounds, and which of them are infinite by default."""
+        entries = list(zip(self.per_dimension(name, value), fallback, strict=True))
         try:
             bounds = np.array([own if given is None else given for given, own in entries], float)
         except (TypeError, ValueError):
             raise ValueError(f"{name} must be numbers, not {value!r}.") from None
-        return huge_as_infinite(bounds)
+        return huge_as_infinite(bounds), np.isinf(fallback) & [e[0] is None for e in entries]
 
     def _periodic(self, value: Any) -> np.ndarray:
         if value is not None and np.asarray(value).dtype == bool:

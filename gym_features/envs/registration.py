@@ -53,6 +53,14 @@ def make_env(env_id: str, arguments: Mapping[str, Any]) -> gym.Env:
     known = ours if env_id not in gym.registry and ours in gym.registry else env_id
     try:
         return gym.make(known, **arguments)
+    except gym.error.NameNotFound as error:
+        if ":" in env_id:
+            raise
+        raise ValueError(f"{error} If a package registers it, write package:{env_id}.") from None
+    except TypeError as error:
+        if "render_mode" in arguments and "keyword argument 'render_mode'" in str(error):
+            raise ValueError(f"{env_id} draws no pictures: it takes no render_mode.") from None
+        raise
     except (LookupError, AssertionError, AttributeError) as error:
         if not arguments:
             raise

@@ -43,6 +43,11 @@ def predicting_policy(agent: Any, actions: gym.Space, deterministic: bool) -> Po
     return act
 
 
+def has_stock_predict(agent: Any) -> bool:
+    """Whether a kernel may stand in for the agent's `predict`."""
+    return getattr(getattr(agent, "predict", None), "__func__", None) is ControlAgent.predict
+
+
 def kernel_policy(agent: ControlAgent, coder: Coder, deterministic: bool) -> Policy:
     """Does what `ControlAgent.predict` would, on observations that `coder` takes, in one call."""
     point, first_action = np.zeros(coder.layout.size), agent.first_action

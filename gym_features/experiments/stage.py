@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,12 +10,16 @@ import gymnasium as gym
 import numpy as np
 
 from gym_features.agents.base import LinearAgent
-from gym_features.agents.control import ControlAgent
 from gym_features.agents.single_path import beneath_coding
 from gym_features.checks import whole_number
 from gym_features.envs.compiled import CompiledEnv
 from gym_features.envs.registration import make_env
-from gym_features.experiments.policies import Policy, kernel_policy, predicting_policy
+from gym_features.experiments.policies import (
+    Policy,
+    has_stock_predict,
+    kernel_policy,
+    predicting_policy,
+)
 from gym_features.wrappers.stack import is_vector, layers, own_attribute
 
 # For an environment with no time limit of its own.
@@ -33,11 +38,7 @@ class Stage:
         self.deterministic = bool(deterministic)
         self.env = _playing_env(agent, env)
         self.agent: Any = agent.twin_for_playing(seed) if isinstance(agent, LinearAgent) else agent
-        # Only then may a kernel stand in for `predict`.
-        self.is_stock = (
-            isinstance(agent, ControlAgent)
-            and getattr(agent.predict, "__func__", None) is ControlAgent.predict
-        )
+        self.is_stock = has_stock_predict(agent)
         limits = [own_attribute(layer, "_max_episode_steps") for layer in layers(self.env)]
         if max_steps is None:
             max_steps = min(filter(None, limits), default=DEFAULT_MAX_STEPS)
@@ -51,10 +52,15 @@ class Stage:
             self._stepped, self._coder = beneath_coding(self.env, agent.interface)
 
     def __enter__(self) -> Self:
+        self._cleanup = ExitStack()
+        self._cleanup.callback(self._rewind)
+        interface = _interface(self.agent)
+        if interface and (normalization := interface.wrapping.normalization):
+            self._cleanup.enter_context(normalization.lent_to(self.env))
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._rewind()
+        self._cleanup.close()
 
     def reset(self) -> tuple[Any, dict]:
         seed, self.seed = self.seed, None
@@ -101,7 +107,9 @@ def _playing_env(agent: Any, env: Any) -> gym.Env:
         # Only a bare vector's member is sure to be what the agent learnt in.
         env = (own_attribute(own, "envs") or [own])[0]
     if not isinstance(env, gym.Env):
-        raise TypeError(f"Give one environment to play in, such as gym.make(id), not {env!r}.")
+        raise TypeError(
+            f"Episodes are played in one environment, not in {env!r}. Give its id or gym.make(id)."
+        )
     if busy and env.unwrapped is list(layers(own))[-1]:
         try:
             env = copy.deepcopy(env)
@@ -112,6 +120,12 @@ def _playing_env(agent: Any, env: Any) -> gym.Env:
             ) from error
     if hasattr(agent, "wrap"):
         env = agent.wrap(env)
-    if isinstance(agent, LinearAgent):
-        agent.interface.check(env)
+    if interface := _interface(agent):
+        interface.check(env)
     return env
+
+
+def _interface(agent: Any) -> Any:
+    """That of one of our own agents, or None."""
+    interface = getattr(agent, "interface", None)
+    return interface if hasattr(interface, "wrapping") else None

@@ -32,15 +32,22 @@ def chosen_space(space: gym.Space, keys: Any) -> gym.Space:
     return gym.spaces.Dict([(key, part) for key, part in space.items() if key in wanted])
 
 
+def check_single(wrapper: str, env: Any) -> None:
+    if not isinstance(env, gym.Env):
+        raise TypeError(
+            f"gf.{wrapper} wraps one environment, such as gym.make(id), not {env!r}. For "
+            f"Gymnasium's vector environments use gf.vector.{wrapper}, and for Stable-Baselines3's "
+            f"make_vec_env(id, wrapper_class=gf.{wrapper})."
+        )
+
+
 def make_coder(coder_class: Any, space: gym.Space, settings: dict[str, Any]) -> Coder:
     """A wrapper's coder, with one warning if it has to squash."""
     settings = dict(settings)
     coder = coder_class(space=chosen_space(space, settings.pop("keys", None)), **settings)
     ranges = getattr(coder, "ranges", None)
-    # Infinite bounds that were typed in, or restored from a saved coder, are meant.
-    meant = all(settings.get(side) is not None for side in ("low", "high"))
-    if ranges is not None and ranges.unbounded.any() and not meant and "edges" not in settings:
-        *others, last = np.flatnonzero(ranges.unbounded).tolist()
+    if ranges is not None and ranges.open_ended.any() and "edges" not in settings:
+        *others, last = np.flatnonzero(ranges.open_ended).tolist()
         named = f"s {', '.join(map(str, others))} and {last} are" if others else f" {last} is"
         low, high = (
             [guess if np.isinf(bound) else None for bound in ranges.given[side]]
@@ -70,12 +77,7 @@ class Coding(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
 
     def __init__(self, env: gym.Env, **settings: Any) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, **plain(settings))
-        if not isinstance(env, gym.Env):
-            name = type(self).__name__
-            raise TypeError(
-                f"gf.{name} wraps one environment, such as gym.make(id), not {env!r}. "
-                f"For a vector environment use gf.vector.{name}."
-            )
+        check_single(type(self).__name__, env)
         gym.ObservationWrapper.__init__(self, env)
         self.coder = make_coder(self.coder_class, env.observation_space, settings)
         self.observation_space = self.coder.output_space

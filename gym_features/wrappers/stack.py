@@ -1,5 +1,6 @@
 """Finding the coder in a stack of wrappers, and putting the same coder on another environment."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
@@ -12,11 +13,12 @@ from gym_features.coders import Coder
 from gym_features.coders.layout import describe_space
 from gym_features.wrappers.coding import CODINGS, Coding, chosen_space
 
-# These change observations in `step`, and keep their space, so nothing else gives them away.
-_ALTERING = {"VecNormalize", "VecFrameStack", "DelayObservation", "MaxAndSkipObservation"}
+# These change observations in `step`, so no base class gives them away.
+_ALTERING = {
+    *("VecNormalize", "VecFrameStack", "NormalizeObservation", "FrameStackObservation"),
+    *("DelayObservation", "MaxAndSkipObservation"),
+}
 _ALTERING_BASES = {"ObservationWrapper", "VectorObservationWrapper"}
-# These keep the values, so either their lack shows in the space's shape or it does no harm.
-_REARRANGING = {"FlattenObservation", "ReshapeObservation", "FilterObservation", "DtypeObservation"}
 
 
 def is_vector(env: Any) -> bool:
@@ -33,6 +35,14 @@ def observation_space_of(env: Any) -> gym.Space:
 def action_space_of(env: Any) -> gym.Space:
     """The space of one member's actions."""
     return env.single_action_space if _is_gym_vector(env) else env.action_space
+
+
+def autoreset_mode_of(env: Any) -> str:
+    """How a Gymnasium vector starts new episodes: "NextStep", "SameStep" or "Disabled"."""
+    # Sync vectors share their members' `metadata`, so the attribute comes first.
+    default = "NextStep" if hasattr(gym.vector, "AutoresetMode") else "SameStep"
+    mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode", default))
+    return getattr(mode, "value", mode)
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -69,21 +79,29 @@ def find_coder(env: Any) -> Coder | None:
     for layer in layers(env):
         coder = _own_coder(layer)
         if coder is None:
-            altering = layer if _alters_observations(layer) else altering
+            altering = layer if alters_observations(layer) else altering
         elif altering is None and coder.output_space == observation_space_of(env):
             return coder
         else:
-            raise ValueError(
-                f"{type(altering or env).__name__} changes the coded observations, so they are no "
-                "longer features. Move it inside the coding wrapper: gf.TileCoding(Wrapper(env))."
-            )
+            raise _altered_error(altering or _reshaping_layer(env, coder))
     return None
 
 
-def preprocessing_of(env: Any) -> list[str]:
-    """The names of the wrappers, other than codings, that change an observation's values."""
-    names = [type(layer).__name__ for layer in layers(env) if _alters_observations(layer)]
-    return [name for name in names if name not in _REARRANGING]
+def _reshaping_layer(env: Any, coder: Coder) -> Any:
+    """The innermost layer above the coding that emits another space."""
+    above = itertools.takewhile(lambda layer: _own_coder(layer) is None, layers(env))
+    others = [layer for layer in above if observation_space_of(layer) != coder.output_space]
+    return others[-1] if others else env
+
+
+def _altered_error(wrapper: Any) -> ValueError:
+    cure = "Move it inside the coding wrapper: gf.TileCoding(Wrapper(env))."
+    if own_attribute(wrapper, "venv") is not None:
+        cure = "Take it off, or put Gymnasium's own wrapper inside each member's coding."
+    return ValueError(
+        f"{type(wrapper).__name__} changes the coded observations, so they are no longer "
+        f"features. {cure}"
+    )
 
 
 def apply_coder(coder: Coder | None, env: Any) -> Any:
@@ -164,7 +182,7 @@ def _own_coder(layer: Any) -> Coder | None:
     return members[0]
 
 
-def _alters_observations(layer: Any) -> bool:
+def alters_observations(layer: Any) -> bool:
     names = {kind.__name__ for kind in type(layer).__mro__}
     if "VecNormalize" in names and not layer.norm_obs:
         return False

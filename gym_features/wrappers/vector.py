@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium.vector.utils import batch_space
 
 from gym_features import coders
+from gym_features.checks import plain
+from gym_features.wrappers.actions import action_menu
 from gym_features.wrappers.coding import make_coder
 
 if not hasattr(gym.vector, "AutoresetMode"):
@@ -31,14 +33,38 @@ class Coding(gym.vector.VectorWrapper):
         observations, info = self.env.reset(seed=seed, options=options)
         return self.coder.encode(observations), info
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Any]:
+        info: Any
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        if "final_obs" in info:
+        if isinstance(info, list):  # beneath DictInfoToList
+            info = [self._with_final_coded(each) for each in info]
+        elif "final_obs" in info:
             final = np.full(self.num_envs, None, object)
             for member in np.flatnonzero(info["_final_obs"]):
                 final[member] = self.coder.encode(info["final_obs"][member], allow_batch=False)
             info = {**info, "final_obs": final}
         return self.coder.encode(observations), rewards, terminated, truncated, info
+
+    def _with_final_coded(self, info: dict[str, Any]) -> dict[str, Any]:
+        if "final_obs" not in info:
+            return info
+        return {**info, "final_obs": self.coder.encode(info["final_obs"], allow_batch=False)}
+
+
+class DiscreteActions(gym.vector.VectorActionWrapper):
+    """`gf.DiscreteActions` for a vector environment. `menu` holds what the actions stand for."""
+
+    def __init__(self, env: gym.vector.VectorEnv, levels: Any = 3) -> None:
+        super().__init__(env)
+        self.levels, self.menu = plain(levels), action_menu(env.single_action_space, levels)
+        self.single_action_space = gym.spaces.Discrete(len(self.menu))
+        self.action_space = batch_space(self.single_action_space, env.num_envs)
+
+    def actions(self, actions: Any) -> Any:
+        actions = np.asarray(actions)
+        if actions.min() < 0 or actions.max() >= len(self.menu):
+            raise ValueError(f"Actions must be from 0 to {len(self.menu) - 1}, not {actions}.")
+        return self.menu[actions]
 
 
 class TileCoding(Coding):

@@ -152,18 +152,3 @@ def test_a_kill_during_a_save_leaves_the_earlier_file_whole(saved, tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", program, path]).returncode == -signal.SIGKILL
     assert path.read_bytes() == saved.read_bytes()
-
-
-def test_a_raw_environment_is_refused_to_an_agent_that_learnt_from_altered_observations(tmp_path):
-    def normalized():
-        return gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0"))
-
-    Sarsa(gf.TileCoding(normalized(), low=-3, high=3)).save(tmp_path / "agent.npz")
-    agent = gf.load(tmp_path / "agent.npz")
-    with pytest.raises(ValueError, match="NormalizeObservation, which this environment lacks"):
-        gf.evaluate(agent, "MountainCar-v0")
-    assert agent.wrap(normalized()).coder == agent.coder
-
-    flattened = gym.wrappers.FlattenObservation(gym.make("MountainCar-v0"))
-    agent = Sarsa(gf.TileCoding(flattened))
-    assert agent.wrap(gym.make("MountainCar-v0")).coder == agent.coder

@@ -76,7 +76,7 @@ def test_masks_at_a_reset_are_found_under_a_vector_wrapper():
 
 
 def test_evaluation_never_drops_a_vectors_wrappers():
-    with pytest.raises(TypeError, match="Give one environment"):
+    with pytest.raises(TypeError, match="played in one environment"):
         gf.evaluate(Sarsa(gf.vector.TileCoding(gym.make_vec("MountainCar-v0", 2))))
 
 
@@ -87,7 +87,7 @@ def test_features_are_found_in_other_processes():
 
 
 def test_a_vector_wrapper_that_alters_features_is_refused():
-    with pytest.raises(ValueError, match="Move it inside"):
+    with pytest.raises(ValueError, match="VecNormalize changes"):
         Sarsa(VecNormalize(DummyVecEnv([lambda: gf.FourierBasis(gym.make("MountainCar-v0"))])))
 
 

@@ -10,6 +10,7 @@ import stable_baselines3 as sb3
 from deep.dqn_cases import Scripted, car, weights
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
+from toys import Sampler
 
 import gym_features as gf
 from gym_features.agents import DQN, Boltzmann, record_demonstrations
@@ -134,13 +135,39 @@ def test_a_menu_of_actions_is_saved_and_put_on_raw_environments(tmp_path):
 
 
 @pytest.mark.parametrize("make", [lambda env: DQN("CodedPolicy", env), gf.agents.BehaviorCloning])
-def test_a_raw_environment_is_refused_after_learning_from_altered_observations(make, tmp_path):
+def test_normalizing_statistics_are_saved_and_put_on_raw_environments(make, tmp_path):
     normalized = gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0"))
-    make(gf.TileCoding(normalized, low=-3, high=3)).save(tmp_path / "agent.zip")
-    agent = gf.load(tmp_path / "agent.zip")
+    agent = make(normalized)
+    for seed in range(5):
+        normalized.reset(seed=seed)
+    agent.save(tmp_path / "agent.zip")
+    normalized.update_running_mean = False
+    restored = gf.load(tmp_path / "agent.zip").wrap(gym.make("MountainCar-v0"))
+    assert restored.reset(seed=9)[0].tolist() == normalized.reset(seed=9)[0].tolist()
     with pytest.raises(ValueError, match="NormalizeObservation, which this environment lacks"):
-        gf.evaluate(agent, "MountainCar-v0")
-    assert agent.wrap(normalized).coder == agent.coder
+        gf.load(tmp_path / "agent.zip", gym.make("MountainCar-v0"))
+
+
+def test_another_menu_of_actions_is_refused():
+    def menu(levels):
+        return gf.DiscreteActions(gym.make("Pendulum-v1"), levels)
+
+    with pytest.raises(ValueError, match=r"acts in Discrete\(3\)"):
+        gf.evaluate(DQN("CodedPolicy", menu(3)), menu(5))
+
+
+def test_train_gives_dqn_actions_that_count_from_zero():
+    env = Sampler(gym.spaces.Discrete(4), gym.spaces.Discrete(3, start=-1))
+    model = gf.train(env, "dqn", steps=20)
+    assert gf.controller(model)(0) == model.predict(0, deterministic=True)[0] - 1
+    assert len(gf.evaluate(model, env, episodes=2).returns) == 2
+
+
+def test_cloning_leaves_text_out(tmp_path):
+    env = Sampler(gym.spaces.Dict(side=gym.spaces.Discrete(3), mission=gym.spaces.Text(9)))
+    gf.train(env, "bc", steps=300, expert=lambda seen: seen["side"]).save(tmp_path / "agent")
+    control = gf.controller(gf.load(tmp_path / "agent", env))
+    assert [control({"side": side, "mission": "go"}) for side in range(3)] == [0, 1, 2]
 
 
 def test_a_folder_of_the_same_name_does_not_hide_the_file(model, path):

@@ -160,7 +160,11 @@ class Clone:
             agent._restore(arrays)
         if env is not None:
             agent.interface.check(env)
-            agent.env = env
+            wrapping = agent.interface.wrapping.adopt(env)
+            agent.env, agent.interface = (
+                env,
+                dataclasses.replace(agent.interface, wrapping=wrapping),
+            )
         return agent
 
     def _draw_seed(self) -> int:

@@ -6,6 +6,7 @@ This file has the arguments and the learning. `dqn_acting` chooses actions, and 
 import math
 from typing import Any, ClassVar, Self
 
+import gymnasium as gym
 import stable_baselines3
 import torch
 from gymnasium import spaces
@@ -85,6 +86,11 @@ class DQN(ActingDQN, SavedDQN):
         _init_setup_model: bool = True,
         **kwargs: Any,
     ) -> None:
+        if isinstance(env, gym.vector.VectorEnv):
+            raise TypeError(
+                "Stable-Baselines3 does not take Gymnasium's vector environments. Use its own: "
+                "make_vec_env(id, n_envs=4, wrapper_class=gf.TileCoding)."
+            )
         if not callable(learning_rate):
             learning_rate = checks.number("learning_rate", learning_rate, 0)
         if final_learning_rate is not None:

@@ -14,10 +14,10 @@ from stable_baselines3.common.type_aliases import GymEnv
 
 from gym_features.agents.deep.network_interface import NetworkInterface
 from gym_features.agents.deep.td_loss import NetworkDiverged
-from gym_features.agents.interface import action_levels_of
 from gym_features.coders import coder_from_settings
 from gym_features.storage import atomic_write, reading
-from gym_features.wrappers.stack import check_same_coding, find_coder, preprocessing_of
+from gym_features.wrappers.stack import check_same_coding, find_coder
+from gym_features.wrappers.wrapping import Wrapping
 
 FORMAT_VERSION = 1
 
@@ -25,27 +25,33 @@ FORMAT_VERSION = 1
 class SavedDQN(stable_baselines3.DQN):
     """The part of `DQN` that saves and loads, and holds environments to the model's coding."""
 
+    wrapping: Wrapping
+
     @cached_property
     def coder(self) -> Any:
         return _coder(self.coder_settings)
 
     @property
     def interface(self) -> NetworkInterface:
-        wrappers = self.coder, self.action_levels, self.preprocessing
-        return NetworkInterface(self.observation_space, self.action_space, *wrappers)
+        return NetworkInterface(
+            self.observation_space, self.action_space, self.coder, self.wrapping
+        )
 
     def wrap(self, env: Any) -> Any:
-        """A raw environment, under the coding and the `DiscreteActions` that the model knows."""
+        """A raw environment, wrapped as the model's was."""
         return self.interface.wrap(env)
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
         check_same_coding(self.coder, find_coder(env))
+        wrapping = self.wrapping.adopt(env)
         super().set_env(env, force_reset)
+        self.wrapping = wrapping
 
     def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
         """Write SB3's zip file, whole or not at all, with the coder's settings in it."""
         if not all(parameter.norm().isfinite() for parameter in self.q_net.parameters()):
             raise NetworkDiverged
+        self.wrapping_settings = self.wrapping.settings()
         if isinstance(path, io.BufferedIOBase):
             return super().save(path, exclude, include)
         with atomic_write(path if Path(path).suffix else f"{os.fspath(path)}.zip") as file:
@@ -59,19 +65,23 @@ class SavedDQN(stable_baselines3.DQN):
         saved = _plain_data(path)
         if env is not None and "coder_settings" in saved:
             check_same_coding(_coder(saved["coder_settings"]), find_coder(env))
-        return super().load(path, env, *args, **kwargs)
+        with reading(path):
+            wrapping = Wrapping.from_settings(saved.get("wrapping_settings", {}))
+        wrapping = wrapping if env is None else wrapping.adopt(env)
+        model = super().load(path, env, *args, **kwargs)
+        model.wrapping = wrapping
+        return model
 
     def _note_interface(self) -> None:
-        """Set attributes of plain data, which SB3 saves as JSON and puts back at `load`."""
+        """SB3 saves attributes of plain data as JSON, and puts them back at `load`."""
         self.format_version = FORMAT_VERSION
         coder = find_coder(self.env)
         self.coder_settings = None if coder is None else coder.settings()
-        self.action_levels = action_levels_of(self.env)
-        self.preprocessing = preprocessing_of(self.env)
+        self.wrapping = Wrapping.of(self.env)
 
     def _excluded_save_params(self) -> list[str]:
         rebuilt = "coder", "_q", "_loss", "_masks", "_acting_stream", "_prediction_stream"
-        return [*super()._excluded_save_params(), "is_learning", *rebuilt]
+        return [*super()._excluded_save_params(), "is_learning", "wrapping", *rebuilt]
 
 
 def _plain_data(path: Any) -> dict[str, Any]:

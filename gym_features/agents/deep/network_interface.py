@@ -3,21 +3,17 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from gymnasium.spaces import Discrete
-
-from gym_features.agents.interface import Interface, action_levels_of
 from gym_features.agents.rollouts import checked_env
 from gym_features.agents.rows import RowFormat
 from gym_features.coders import coder_from_settings
-from gym_features.coders.layout import describe_space, space_from_description
-from gym_features.wrappers.actions import DiscreteActions
+from gym_features.coders.layout import describe_space, numeric_parts, space_from_description
 from gym_features.wrappers.stack import (
     action_space_of,
     check_same_coding,
     find_coder,
     observation_space_of,
-    preprocessing_of,
 )
+from gym_features.wrappers.wrapping import Wrapping
 
 
 @dataclass(frozen=True)
@@ -27,20 +23,15 @@ class NetworkInterface:
     observation_space: Any
     action_space: Any
     coder: Any
-    action_levels: Any
-    preprocessing: list[str]
+    wrapping: Wrapping
 
     @classmethod
     def of(cls, env: Any) -> Self:
-        spaces = observation_space_of(checked_env(env)), action_space_of(env)
-        return cls(*spaces, find_coder(env), action_levels_of(env), preprocessing_of(env))
+        observations = numeric_parts(observation_space_of(checked_env(env)))
+        return cls(observations, action_space_of(env), find_coder(env), Wrapping.of(env))
 
     def wrap(self, env: Any) -> Any:
-        if self.coder is not None:
-            coded = Interface(self.coder, self.action_space, self.action_levels, self.preprocessing)
-            return coded.wrap(env)
-        is_ready = self.action_levels is None or isinstance(action_space_of(env), Discrete)
-        return env if is_ready else DiscreteActions(env, self.action_levels)
+        return self.wrapping.apply(env, self.coder)
 
     def check(self, env: Any) -> None:
         """Raise ValueError unless `env` has this interface. Observations' bounds may differ."""
@@ -62,8 +53,7 @@ class NetworkInterface:
             "observation_space": describe_space(self.observation_space),
             "action_space": describe_space(self.action_space),
             "coder": self.coder and self.coder.settings(),
-            "action_levels": self.action_levels,
-            "preprocessing": self.preprocessing,
+            **self.wrapping.settings(),
         }
 
     @classmethod
@@ -72,6 +62,5 @@ class NetworkInterface:
             space_from_description(settings["observation_space"]),
             space_from_description(settings["action_space"]),
             settings["coder"] and coder_from_settings(settings["coder"]),
-            settings["action_levels"],
-            list(map(str, settings.get("preprocessing", ()))),
+            Wrapping.from_settings(settings),
         )

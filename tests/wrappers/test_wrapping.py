@@ -1,0 +1,123 @@
+"""Gymnasium's wrappers around ours, and what an agent remembers of them."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces, wrappers
+from toys import Sampler, assert_same_run
+
+import gym_features as gf
+from gym_features.agents import Sarsa
+
+
+def car():
+    return gym.make("MountainCar-v0")
+
+
+def coded(env):
+    return gf.TileCoding(env, low=-3, high=3)
+
+
+@pytest.fixture(scope="module")
+def normalized():
+    return Sarsa(coded(wrappers.NormalizeObservation(car())), seed=0).learn(20_000)
+
+
+def test_normalizing_statistics_are_saved_and_put_back(normalized, tmp_path):
+    expected = gf.evaluate(normalized, episodes=5).returns
+    assert expected.mean() > -200
+    normalized.save(tmp_path / "agent")
+    agent = gf.load(tmp_path / "agent")
+    for env in (
+        "MountainCar-v0",
+        wrappers.NormalizeObservation(car()),
+        coded(wrappers.NormalizeObservation(car())),
+    ):
+        np.testing.assert_array_equal(gf.evaluate(agent, env, episodes=5).returns, expected)
+    by_hand = gf.evaluate(gf.controller(agent), car(), episodes=5)
+    np.testing.assert_array_equal(by_hand.returns, expected)
+
+
+def test_evaluating_leaves_all_statistics_as_they_were(normalized):
+    other = wrappers.NormalizeObservation(car())
+    other.reset(seed=0), other.step(0)
+    for env in (normalized.env.env, other):
+        before = env.obs_rms.count, env.obs_rms.mean.tolist()
+        gf.evaluate(normalized, env, episodes=1)
+        assert (env.obs_rms.count, env.obs_rms.mean.tolist()) == before
+        assert env.update_running_mean
+
+
+def test_each_member_of_a_vector_gets_the_statistics(normalized):
+    envs = gym.make_vec("MountainCar-v0", 2, "sync", wrappers=[wrappers.NormalizeObservation])
+    single = normalized.wrap(car())
+    expected = [single.reset(seed=seed)[0] for seed in (7, 8)]
+    np.testing.assert_array_equal(normalized.wrap(envs).reset(seed=7)[0], expected)
+
+
+def test_observations_of_another_meaning_are_refused(normalized):
+    doubled = wrappers.TransformObservation(car(), lambda x: 2 * x, None)
+    with pytest.raises(ValueError, match="TransformObservation, which this environment lacks"):
+        Sarsa(coded(doubled)).wrap(car())
+    with pytest.raises(ValueError, match="a controller cannot repeat"):
+        gf.controller(Sarsa(coded(doubled)))
+    with pytest.raises(ValueError, match="NormalizeObservation, which this environment lacks"):
+        normalized.set_env(coded(car()))
+    with pytest.raises(ValueError, match="learnt without NormalizeObservation"):
+        Sarsa(coded(car())).wrap(wrappers.NormalizeObservation(car()))
+    assert Sarsa(coded(wrappers.FlattenObservation(car()))).wrap(car()).coder.n_features
+
+
+def test_a_loaded_controller_turns_readings_into_real_actions(tmp_path):
+    agent = Sarsa(gf.TileCoding(gf.DiscreteActions(gym.make("Pendulum-v1"), 5)))
+    agent.weights[:] = [0, 0, 0, 2, 1]
+    agent.save(tmp_path / "agent")
+    control = gf.controller(gf.load(tmp_path / "agent"))
+    assert control([1, 0, 0]).tolist() == [1.0]
+    assert control([1, 0, 0], action_mask=[1, 1, 1, 0, 1]).tolist() == [2.0]
+
+
+def test_a_vector_takes_the_same_menu_as_one_environment():
+    agent = Sarsa(gf.TileCoding(gf.DiscreteActions(gym.make("Pendulum-v1"))))
+    envs, env = agent.wrap(gym.make_vec("Pendulum-v1", 2)), agent.env
+    envs.reset(seed=0), env.reset(seed=1)
+    assert envs.step([0, 2])[1][1] == env.step(2)[1]
+    assert Sarsa(envs).interface.wrapping.action_levels == 3
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        envs.step([0, -1])
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_list_of_infos_changes_nothing_on_either_side(mode):
+    def run(inside=lambda envs: envs, outside=lambda envs: envs):
+        settings = {"vector_kwargs": {"autoreset_mode": mode}, "max_episode_steps": 7}
+        envs = gym.make_vec("Taxi-v4", 3, "sync", **settings)
+        return Sarsa(outside(gf.vector.StateAggregation(inside(envs))), seed=0).learn(300)
+
+    assert_same_run(run(), run(inside=wrappers.vector.DictInfoToList))
+    assert_same_run(run(), run(outside=wrappers.vector.DictInfoToList))
+
+
+def test_the_wrapper_that_spoils_the_features_is_the_one_named():
+    class Repeated(gym.Wrapper):
+        observation_space = spaces.MultiDiscrete([81] * 16)
+
+    with pytest.raises(ValueError, match="Repeated changes"):
+        Sarsa(wrappers.RecordEpisodeStatistics(Repeated(gf.TileCoding(car()))))
+
+
+def test_bounds_can_be_given_by_key():
+    space = spaces.Dict(
+        pressure=spaces.Box(-np.inf, np.inf, (1,)), flows=spaces.Box(0, np.inf, (2,))
+    )
+    high = {"pressure": 2e5, "flows": [1, 2]}
+    coder = gf.TileCoding(Sampler(space), low={"pressure": 1e5}, high=high).coder
+    order = list(space).index("pressure")
+    assert np.roll(coder.ranges.low, -2 * order).tolist() == [1e5, 0, 0]
+    assert np.roll(coder.ranges.high, -2 * order).tolist() == [2e5, 1, 2]
+    with pytest.warns(UserWarning, match="unbounded"):
+        gf.TileCoding(Sampler(space), low={"pressure": 1e5}, high={"pressure": 2e5})
+    with pytest.raises(ValueError, match="Did you mean 'flows'"):
+        gf.TileCoding(Sampler(space), low={"flow": 0})
+    with pytest.raises(ValueError, match="Under 'pressure'"):
+        coder.encode({"pressure": 1.0, "flows": [0, 0]})
