@@ -15,6 +15,7 @@ import numpy as np
 from harness import duration, show
 
 import gym_features as gf
+from gym_features.experiments.comparison.contenders import RandomPolicy
 from gym_features.experiments.statistics import estimate
 
 TASKS = [
@@ -61,8 +62,7 @@ def measure(task, seeds, episodes, zoo):
     ours = float(np.mean(times))
     ratio = f"{zoo_seconds(task) / ours:.1f}x" if zoo and not tabled else ""
     verdict = f"{optimal} of {seeds}" if tabled else ""
-    env.action_space.seed(0)
-    chance = gf.evaluate(lambda _: env.action_space.sample(), env, episodes).mean
+    chance = gf.evaluate(RandomPolicy(env, seed=0), env, episodes).mean
     return (
         task,
         estimate(returns),

@@ -160,7 +160,7 @@ class LinearAgent(AgentState):
         if self.is_learning:
             raise ValueError("Stop learning first: return False from the callback, then set_env.")
         self.interface.check(env)
-        self.interface = replace(self.interface, wrapping=self.interface.wrapping.adopt(env))
+        self.interface = replace(self.interface, wrapping=self.interface.wrapping.moved_to(env))
         self._env = env
 
     def save(self, path: PathLike) -> None:

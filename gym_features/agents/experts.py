@@ -13,7 +13,7 @@ from gym_features.agents.rollouts import Scene
 from gym_features.envs.driving.base import DrivingEnv
 from gym_features.wrappers.actions import action_menu
 from gym_features.wrappers.coding import CODINGS
-from gym_features.wrappers.stack import action_space_of, check_same_coding, find_coder
+from gym_features.wrappers.stack import action_space_of, check_same_coding, find_coder, member_copy
 
 _KINDS = (
     "a function of the observation, an object with `predict`, or a StateExpert, which reads the "
@@ -72,8 +72,7 @@ def checked_expert(expert: Any, env: Any) -> Any:
         core = env.unwrapped
         if hasattr(core, "env_fns") and hasattr(core, "processes"):
             # Asking a worker for what it lacks would shut it down.
-            core = core.env_fns[0]()
-            core.close()
+            core = member_copy(core)
         member = core.envs[0] if hasattr(core, "envs") else getattr(core, "single", core)
         if not hasattr(member.unwrapped, "expert_action"):
             raise ValueError(
@@ -111,15 +110,15 @@ class Teacher:
     def __init__(self, expert: Any, scene: Scene) -> None:
         self._expert = checked_expert(expert, scene.env)
         self._scene = scene
-        self._wrapping = getattr(getattr(self._expert, "interface", None), "wrapping", None)
-        if self._wrapping:
-            self._wrapping.adopt(scene.env)
+        self._wrapping: Any = getattr(getattr(self._expert, "interface", None), "wrapping", None)
         self._menu = self._menu_for_discretized_actions()
         self.memory: Any = None
         self._predicts = hasattr(self._expert, "predict")
         if self._predicts:
             self._takes = set(inspect.signature(self._expert.predict).parameters)
             self._coder = self._coder_for_raw_observations()
+            if self._wrapping:
+                self._check_observations()
         self._reads_state = isinstance(self._expert, StateExpert)
         self._core = scene.env.unwrapped
 
@@ -199,6 +198,15 @@ class Teacher:
             f"The expert acts in {own}, but the environment in {space}. Give an expert that was "
             "trained on this task, and the same action wrappers."
         )
+
+    def _check_observations(self) -> None:
+        env, wrapping = self._scene.env, self._wrapping
+        if wrapping.normalization and not wrapping.normalization.is_installed(env):
+            raise ValueError(
+                "The expert learnt from normalized observations, and needs the same statistics. "
+                "Use the environment that expert.wrap(env) gives."
+            )
+        wrapping.check(wrapping.of(env), strict=self._coder is not None)
 
     def _coder_for_raw_observations(self) -> Any:
         """The expert's own coder, if the environment does not apply it."""

@@ -130,11 +130,13 @@ class Ranges:
     def per_dimension(self, name: str, value: Any) -> list[Any]:
         """An argument that is one value for all dimensions or one for each, as a list.
 
-        For a Dict space it may also be a dict of those. A part that is left out gets None.
+        For a Dict space it may also be a dict of those. Only bounds may leave a part out.
         """
         if isinstance(value, Mapping) and isinstance(space := self.layout.space, spaces.Dict):
             for key in value:
                 one_of(f"key in {name}", key, space.spaces)
+            if name not in ("low", "high") and (missing := [k for k in space if k not in value]):
+                raise ValueError(f"{name} needs a value for each key, and lacks {missing}.")
             return [
                 entry
                 for key, part in space.items()

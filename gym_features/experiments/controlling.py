@@ -6,7 +6,7 @@ from typing import Any
 from gym_features.experiments.policies import has_stock_predict, kernel_policy, predicting_policy
 from gym_features.wrappers.actions import action_menu
 from gym_features.wrappers.coding import CODINGS
-from gym_features.wrappers.normalization import NORMALIZER
+from gym_features.wrappers.wrapping import Wrapping
 
 
 def controller(agent: Any, deterministic: bool = True) -> Callable[..., Any]:
@@ -18,14 +18,8 @@ def controller(agent: Any, deterministic: bool = True) -> Callable[..., Any]:
     if not hasattr(agent, "interface"):
         raise TypeError(f"controller needs an agent of gym_features.agents, not {agent!r}.")
     wrapping, coder, deterministic = agent.interface.wrapping, agent.coder, bool(deterministic)
-    steps: list[Callable[[Any], Any]] = []
-    if wrapping.normalization and wrapping.preprocessing == [NORMALIZER]:
-        steps.append(wrapping.normalization)
-    elif wrapping.preprocessing:
-        raise ValueError(
-            f"The agent learnt from the output of {' and '.join(wrapping.preprocessing)}, which a "
-            "controller cannot repeat. Use agent.predict in agent.wrap(env), with those wrappers."
-        )
+    _check_repeatable(wrapping)
+    steps: list[Callable[[Any], Any]] = [wrapping.normalization] if wrapping.only_normalizes else []
     if has_stock_predict(agent):
         policy = kernel_policy(agent, coder, deterministic)
     else:
@@ -34,12 +28,9 @@ def controller(agent: Any, deterministic: bool = True) -> Callable[..., Any]:
             steps.append(coder.encode)
     menu = None
     if wrapping.action_levels is not None:
-        if wrapping.raw_actions is None:
-            raise ValueError(
-                "The agent's file does not say what its actions stand for. Show it the "
-                "environment once: agent.set_env(agent.wrap(env))."
-            )
         menu = action_menu(wrapping.raw_actions, wrapping.action_levels)
+        if len(menu) != agent.action_space.n:
+            raise ValueError("The agent's file is damaged: its menu does not fit its actions.")
 
     def control(observation: Any, action_mask: Any = None, episode_start: bool = False) -> Any:
         for step in steps:
@@ -49,3 +40,16 @@ def controller(agent: Any, deterministic: bool = True) -> Callable[..., Any]:
         return action if menu is None else menu[action].copy()
 
     return control
+
+
+def _check_repeatable(wrapping: Wrapping) -> None:
+    if wrapping.preprocessing is None or wrapping.others is None:
+        raise ValueError(
+            "The agent does not know which wrappers it learnt under. Show it one environment like "
+            "that of training: gf.load(path, env)."
+        )
+    if names := [*(() if wrapping.only_normalizes else wrapping.preprocessing), *wrapping.others]:
+        raise ValueError(
+            f"The agent learnt under {' and '.join(names)}, which a controller cannot repeat. "
+            "Use agent.predict in agent.wrap(env), with those wrappers."
+        )

@@ -134,6 +134,8 @@ def _resolve(
         actions = _action_count(env.action_space, levels)
         tuned = fallback.coder_settings(kind.family, coder, actions, settings)
         tuned |= fallback.agent_settings(kind.family, agent)
+    if callable(settings.get("learning_rate")):  # the user's own schedule
+        tuned.pop("final_learning_rate", None)
     if amounts := {key: settings.pop(key) for key in shorthands if key in settings}:
         settings["exploration"] = {**settings.get("exploration", {}), **amounts}
     merged = plain({**tuned, **settings})

@@ -20,6 +20,7 @@ from gym_features.experiments.policies import (
     kernel_policy,
     predicting_policy,
 )
+from gym_features.wrappers.normalization import frozen_for_a_while
 from gym_features.wrappers.stack import is_vector, layers, own_attribute
 
 # For an environment with no time limit of its own.
@@ -34,10 +35,21 @@ class Stage:
     ) -> None:
         if not (hasattr(agent, "predict") or callable(agent)):
             raise TypeError(f"The agent must have `predict` or be a function, not {agent!r}.")
-        self.seed: int | None = whole_number("seed", seed, 0)
+        self.seed: Any = whole_number("seed", seed, 0)
         self.deterministic = bool(deterministic)
-        self.env = _playing_env(agent, env)
-        self.agent: Any = agent.twin_for_playing(seed) if isinstance(agent, LinearAgent) else agent
+        env = _playing_env(agent, env)
+        with ExitStack() as cleanup:
+            if _normalizes(agent):
+                cleanup.enter_context(frozen_for_a_while(env))
+            self._set_up(agent, env, max_steps)
+            self._cleanup = cleanup.pop_all()
+
+    def _set_up(self, agent: Any, env: gym.Env, max_steps: int | None) -> None:
+        self.env = agent.wrap(env) if hasattr(agent, "wrap") else env
+        if isinstance(agent, LinearAgent):
+            agent.interface.check(self.env)
+            agent = agent.twin_for_playing(self.seed)
+        self.agent: Any = agent
         self.is_stock = has_stock_predict(agent)
         limits = [own_attribute(layer, "_max_episode_steps") for layer in layers(self.env)]
         if max_steps is None:
@@ -52,14 +64,10 @@ class Stage:
             self._stepped, self._coder = beneath_coding(self.env, agent.interface)
 
     def __enter__(self) -> Self:
-        self._cleanup = ExitStack()
-        self._cleanup.callback(self._rewind)
-        interface = _interface(self.agent)
-        if interface and (normalization := interface.wrapping.normalization):
-            self._cleanup.enter_context(normalization.lent_to(self.env))
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._rewind()
         self._cleanup.close()
 
     def reset(self) -> tuple[Any, dict]:
@@ -118,14 +126,10 @@ def _playing_env(agent: Any, env: Any) -> gym.Env:
                 "The agent is in the middle of an episode in this environment, which cannot be "
                 f"copied ({error}). Make a second environment to evaluate in."
             ) from error
-    if hasattr(agent, "wrap"):
-        env = agent.wrap(env)
-    if interface := _interface(agent):
-        interface.check(env)
     return env
 
 
-def _interface(agent: Any) -> Any:
-    """That of one of our own agents, or None."""
-    interface = getattr(agent, "interface", None)
-    return interface if hasattr(interface, "wrapping") else None
+def _normalizes(agent: Any) -> bool:
+    """Whether it is one of our agents, with statistics that `wrap` will put in place."""
+    wrapping = getattr(getattr(agent, "interface", None), "wrapping", None)
+    return bool(wrapping and wrapping.normalization)

@@ -21,7 +21,7 @@ _MAX_TABLE = 2**20
 _MAX_JOINT_DIMENSIONS = 4
 _MAX_SURVEYED_DIMENSIONS = 2048
 _GROUPS = 64
-_MAX_WEIGHTS = 2**22
+_USUAL_WEIGHTS, _MAX_WEIGHTS = 2**22, 2**25
 
 
 class Untuned:
@@ -95,7 +95,8 @@ class Untuned:
             )
         if coder == "tiles" and self.is_hashed_table and not given.keys() & {"tiles", "offsets"}:
             counts = self.layout.high - self.layout.low + 1
-            return settings | {"tilings": 1, "tiles": counts.astype(int), "hash_size": _MAX_TABLE}
+            slots = min(_MAX_TABLE, _MAX_WEIGHTS // actions)
+            return settings | {"tilings": 1, "tiles": counts.astype(int), "hash_size": slots}
         if not ({"low", "high"} & given.keys() or self.layout.listed.all()):
             settings["low"], settings["high"] = self._bounds()
         if coder == "coarse" and family == "td" and not given.keys() & {"centers", "radius"}:
@@ -103,7 +104,7 @@ class Untuned:
         if coder == "tiles" and not given.keys() & {"groups", "offsets"}:
             settings |= self._tilings(family)
             if family == "td" and "low" in settings and not given.keys() & {"tiles", "periodic"}:
-                settings |= self._tiled_further(actions, **settings)
+                settings |= self._tiled_further(settings, actions)
         return settings
 
     def agent_settings(self, family: str, agent: str) -> dict[str, Any]:
@@ -148,25 +149,23 @@ class Untuned:
         # A joint tiling of many dimensions shares too little, so tile them in threes.
         return {"groups": _triples(size), "tilings": 2}
 
-    def _tiled_further(
-        self,
-        actions: int,
-        low: np.ndarray,
-        high: np.ndarray,
-        tilings: int,
-        groups: Any = None,
-        **_: Any,
-    ) -> dict[str, Any]:
+    def _tiled_further(self, settings: dict[str, Any], actions: int) -> dict[str, Any]:
         """Tiles of the same width over up to three times the range: good play goes further."""
-        layout, span = self.layout, high - low
-        groups = groups or [range(layout.size)]
+        layout, low, high, tilings = (
+            self.layout,
+            settings["low"],
+            settings["high"],
+            settings["tilings"],
+        )
+        groups, span = settings.get("groups", [range(layout.size)]), high - low
         low, high = np.clip([low - span, high + span], layout.low, layout.high)
         growth = np.divide(high - low, span, out=np.ones(layout.size), where=span > 0)
         tiles = np.round(default_tiles(max(map(len, groups))) * growth)
         tiles = np.minimum(tiles, np.where(layout.whole, np.floor(high - low) + 1, np.inf))
         features = tilings * sum(np.prod(tiles[list(group)] + 1) for group in groups)
         # Most of these tiles are never met, so they can share weights.
-        room = max(_MAX_WEIGHTS // actions, 1024 * tilings * len(groups))
+        room = max(_USUAL_WEIGHTS // actions, 1024 * tilings * len(groups))
+        room = min(room, _MAX_WEIGHTS // actions)
         hashing = {"hash_size": room} if features > room else {}
         return {"low": low, "high": high, "tiles": tiles.astype(int), **hashing}
 

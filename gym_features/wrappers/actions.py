@@ -32,7 +32,7 @@ class DiscreteActions(gym.ActionWrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self, levels=plain(levels))
         check_single(type(self).__name__, env)
         gym.ActionWrapper.__init__(self, env)
-        self.levels = plain(levels)
+        self.levels, self.raw_actions = plain(levels), env.action_space
         self.actions = action_menu(env.action_space, levels)
         self.action_space = gym.spaces.Discrete(len(self.actions))
 

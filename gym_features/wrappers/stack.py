@@ -58,6 +58,12 @@ def layers(env: Any) -> Iterator[Any]:
             env = None
 
 
+def member_copy(vector: Any) -> Any:
+    """A closed copy, to look at, of the first member of a vector whose members live elsewhere."""
+    with closing(vector.env_fns[0]()) as member:
+        return member
+
+
 def own_attribute(layer: Any, name: str) -> Any:
     """An attribute that is not forwarded from a layer beneath, or None.
 
@@ -170,9 +176,8 @@ def _own_coder(layer: Any) -> Coder | None:
         return coder
     if envs := own_attribute(layer, "envs"):
         members = [find_coder(member) for member in envs]
-    elif makers := own_attribute(layer, "env_fns"):
-        with closing(makers[0]()) as member:  # the members live elsewhere, so look at a copy
-            return find_coder(member)
+    elif own_attribute(layer, "env_fns"):
+        return find_coder(member_copy(layer))
     elif own_attribute(layer, "remotes") and any(layer.env_is_wrapped(Coding)):  # SubprocVecEnv
         members = layer.get_attr("coder")
     else:

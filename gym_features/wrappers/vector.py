@@ -56,7 +56,8 @@ class DiscreteActions(gym.vector.VectorActionWrapper):
 
     def __init__(self, env: gym.vector.VectorEnv, levels: Any = 3) -> None:
         super().__init__(env)
-        self.levels, self.menu = plain(levels), action_menu(env.single_action_space, levels)
+        self.levels, self.raw_actions = plain(levels), env.single_action_space
+        self.menu = action_menu(self.raw_actions, levels)
         self.single_action_space = gym.spaces.Discrete(len(self.menu))
         self.action_space = batch_space(self.single_action_space, env.num_envs)
 

@@ -1,6 +1,5 @@
 """What lay between an agent and its environment besides the coding, and putting that back."""
 
-from contextlib import closing
 from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
@@ -8,7 +7,8 @@ import gymnasium as gym
 from gym_features.coders import Coder
 from gym_features.coders.layout import describe_space, space_from_description
 from gym_features.wrappers.actions import DiscreteActions
-from gym_features.wrappers.normalization import NORMALIZER, Normalization
+from gym_features.wrappers.coding import CODINGS, Coding
+from gym_features.wrappers.normalization import Normalization, is_normalizer
 from gym_features.wrappers.stack import (
     action_space_of,
     alters_observations,
@@ -16,90 +16,123 @@ from gym_features.wrappers.stack import (
     find_coder,
     is_vector,
     layers,
+    member_copy,
     own_attribute,
 )
 
+_NORMALIZER = "NormalizeObservation"
+# Without one of these an agent is lost, whereas it may well be tried without, say, added noise.
+_NORMALIZERS = {_NORMALIZER, "VecNormalize"}
 # These keep the values, so either their lack shows in the space's shape or it does no harm.
-_REARRANGING = {"FlattenObservation", "ReshapeObservation", "FilterObservation", "DtypeObservation"}
+_REARRANGING = {"FlattenObservation", "ReshapeObservation", "FilterObservation"}
 
 
 class Wrapping(NamedTuple):
-    """Every agent keeps one, and saves it. A part that a file does not hold is None."""
+    """Every agent keeps one, and saves it. What is not known is None."""
 
     action_levels: Any  # of a `DiscreteActions` wrapper
     raw_actions: Any  # the space beneath that wrapper
     preprocessing: list[str] | None  # the wrappers that change an observation's values
+    others: list[str] | None  # other action wrappers, and any second coding
     normalization: Normalization | None
 
     @classmethod
     def of(cls, env: Any) -> Self:
         stack = list(layers(env))
-        if stack and (makers := own_attribute(stack[-1], "env_fns")):
-            with closing(makers[0]()) as member:  # the members live elsewhere, so look at a copy
-                stack += layers(member)
-        menu = next((each for each in stack if _is_menu(each)), None)
-        levels, actions = (menu.levels, action_space_of(menu.env)) if menu else (None, None)
-        names = [type(layer).__name__ for layer in stack if alters_observations(layer)]
-        names = [name for name in names if name not in _REARRANGING]
-        return cls(levels, actions, names, Normalization.of(env))
+        if stack and own_attribute(base := stack[-1], "remotes"):  # SB3's, in other processes
+            has_menu = any(base.env_is_wrapped(DiscreteActions))
+            levels, actions = (
+                base.get_attr(name)[0] if has_menu else None for name in ("levels", "raw_actions")
+            )
+            return cls(levels, actions, None, None, None)
+        if stack and own_attribute(stack[-1], "env_fns"):
+            stack += layers(member_copy(stack[-1]))
+        menus = [layer for layer in stack if own_attribute(layer, "raw_actions") is not None]
+        levels, actions = (menus[0].levels, menus[0].raw_actions) if menus else (None, None)
+        altering = [_name(layer) for layer in stack if alters_observations(layer)]
+        preprocessing = [name for name in altering if name not in _REARRANGING]
+        others = [layer for layer in stack if isinstance(layer, Coding)][1:]
+        others += [layer for layer in stack if _alters_actions(layer) and layer not in menus[:1]]
+        return cls(levels, actions, preprocessing, list(map(_name, others)), Normalization.of(env))
+
+    @property
+    def only_normalizes(self) -> bool:
+        """Whether `normalization` is all that was done to the observations."""
+        return bool(self.normalization) and self.preprocessing == [_NORMALIZER]
 
     def apply(self, env: Any, coder: Coder | None) -> Any:
         """`env`, single or vector, with what it lacks of this wrapping and of `coder`'s coding."""
-        found = self.of(env)
-        is_raw = not (found.preprocessing or is_vector(env) or find_coder(env))
-        if self.normalization and self.preprocessing == [NORMALIZER] and is_raw:
+        found, is_coded = self.of(env), find_coder(env) is not None
+        is_bare = not (is_coded or is_vector(env) or any(map(alters_observations, layers(env))))
+        if self.only_normalizes and is_bare:
             env = gym.wrappers.NormalizeObservation(env)
-        self.adopt(env)
+            found = self.of(env)
+        self.check(found, strict=coder is not None and coder.kind in CODINGS and not is_coded)
+        if self.normalization:
+            self.normalization.install(env)
         if self.action_levels is not None and found.action_levels is None:
             env = self._with_menu(env)
         return apply_coder(coder, env)
 
-    def adopt(self, env: Any) -> Self:
-        """The wrapping of `env`, which must give observations of the same meaning as this one.
-
-        A new `NormalizeObservation` there gets the statistics that the agent learnt with.
-        """
-        found = self.of(env)
-        ours, theirs = self.preprocessing, found.preprocessing or []
-        if ours is None or own_attribute(env.unwrapped, "remotes"):  # SB3's hidden members
-            return found
-        # Who codes an environment by hand may have built the preprocessing into it.
-        if ours and not theirs and (self.normalization or not find_coder(env)):
-            raise ValueError(
-                f"The agent learnt from the output of {' and '.join(ours)}, which this environment "
-                "lacks, so its observations would mean something else. Wrap it as in training."
-            )
-        if NORMALIZER in theirs and not any("Normalize" in name for name in ours):
-            raise ValueError(
-                f"The agent learnt without {NORMALIZER}, so this environment's observations would "
-                "mean something else to it. Take that wrapper off."
-            )
+    def moved_to(self, env: Any) -> Self:
+        """The wrapping of `env`, where the agent is to learn on with its statistics."""
         if self.normalization:
-            self.normalization.fill_in(env)
-        return found
+            self.normalization.install(env)
+        return self.of(env)
+
+    def check(self, found: "Wrapping", strict: bool) -> None:
+        """Raise ValueError if observations under `found` would mean something else.
+
+        `strict` is for when we add the coding: who codes by hand says that the input is right.
+        """
+        if self.preprocessing is None or found.preprocessing is None:
+            return
+        ours, theirs = set(self.preprocessing), set(found.preprocessing)
+        if theirs & _NORMALIZERS and not ours & _NORMALIZERS:
+            raise ValueError(
+                "The agent learnt from observations that were not normalized, so this "
+                "environment's would mean something else to it. Take that wrapper off."
+            )
+        lacking = ours - theirs - _NORMALIZERS if strict else set()
+        cure = "Wrap it as in training or, if you mean to do without, add the coding yourself."
+        if ours & _NORMALIZERS and not theirs & _NORMALIZERS:
+            lacking, cure = ours & _NORMALIZERS, "Wrap it as in training."
+        if lacking:
+            raise ValueError(
+                f"The agent learnt from the output of {' and '.join(sorted(lacking))}, which this "
+                f"environment lacks, so its observations would mean something else. {cure}"
+            )
 
     def settings(self) -> dict[str, Any]:
-        return {
-            "action_levels": self.action_levels,
+        return self._asdict() | {
             "raw_actions": None if self.raw_actions is None else describe_space(self.raw_actions),
-            "preprocessing": self.preprocessing,
-            "normalization": self.normalization and self.normalization.settings(),
+            "normalization": self.normalization.settings() if self.normalization else None,
         }
 
     @classmethod
     def from_settings(cls, settings: dict[str, Any]) -> Self:
-        levels, actions, names, statistics = map(settings.get, cls._fields)
+        def read(name: str, convert: Any) -> Any:
+            return None if settings.get(name) is None else convert(settings[name])
+
         return cls(
-            levels,
-            actions and space_from_description(actions),
-            names and list(map(str, names)),
-            statistics and Normalization.from_settings(statistics),
+            settings.get("action_levels"),
+            read("raw_actions", space_from_description),
+            read("preprocessing", lambda names: list(map(str, names))),
+            read("others", lambda names: list(map(str, names))),
+            read("normalization", Normalization.from_settings),
         )
 
     def _with_menu(self, env: Any) -> Any:
         space = action_space_of(env)
-        if isinstance(space, gym.spaces.Discrete) and space != self.raw_actions:
+        known = self.raw_actions is not None
+        is_raw = known and describe_space(space) == describe_space(self.raw_actions)
+        if isinstance(space, gym.spaces.Discrete) and not is_raw:
             return env  # it has a menu of its own making
+        if known and not is_raw:
+            raise ValueError(
+                f"The agent's actions stand for some in {self.raw_actions}, but this environment "
+                f"takes {space}. Give it the action wrappers of training."
+            )
         if is_vector(env):
             from gym_features.wrappers import vector
 
@@ -107,9 +140,9 @@ class Wrapping(NamedTuple):
         return DiscreteActions(env, self.action_levels)
 
 
-def _is_menu(layer: Any) -> bool:
-    """By name, which the vector wrapper shares. Users have wrappers of that name too."""
-    names = (
-        kind.__name__ for kind in type(layer).__mro__ if kind.__module__.startswith(__package__)
-    )
-    return DiscreteActions.__name__ in names
+def _name(layer: Any) -> str:
+    return _NORMALIZER if is_normalizer(layer) else type(layer).__name__
+
+
+def _alters_actions(layer: Any) -> bool:
+    return any(kind.__name__.endswith("ActionWrapper") for kind in type(layer).__mro__)

@@ -144,7 +144,7 @@ def test_normalizing_statistics_are_saved_and_put_on_raw_environments(make, tmp_
     normalized.update_running_mean = False
     restored = gf.load(tmp_path / "agent.zip").wrap(gym.make("MountainCar-v0"))
     assert restored.reset(seed=9)[0].tolist() == normalized.reset(seed=9)[0].tolist()
-    with pytest.raises(ValueError, match="NormalizeObservation, which this environment lacks"):
+    with pytest.raises(ValueError, match="needs one such wrapper"):
         gf.load(tmp_path / "agent.zip", gym.make("MountainCar-v0"))
 
 

@@ -107,3 +107,8 @@ def test_tuned_settings_are_dropped_when_an_option_changes_the_task():
 
     assert start() == start(render_mode="rgb_array") == 100
     assert start(sutton_barto_reward=True) == 0
+
+
+def test_a_large_menu_gets_fewer_features():
+    env = Sampler(spaces.Box(-np.inf, np.inf, (8,)), spaces.MultiDiscrete([16] * 3))
+    assert recipe_for(env).coder_settings["hash_size"] * 16**3 <= 2**25

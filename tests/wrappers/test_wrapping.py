@@ -7,7 +7,7 @@ from gymnasium import spaces, wrappers
 from toys import Sampler, assert_same_run
 
 import gym_features as gf
-from gym_features.agents import Sarsa
+from gym_features.agents import Sarsa, record_demonstrations
 
 
 def car():
@@ -41,11 +41,44 @@ def test_normalizing_statistics_are_saved_and_put_back(normalized, tmp_path):
 def test_evaluating_leaves_all_statistics_as_they_were(normalized):
     other = wrappers.NormalizeObservation(car())
     other.reset(seed=0), other.step(0)
-    for env in (normalized.env.env, other):
+    for env in (normalized.env.env, other, wrappers.NormalizeObservation(car())):
         before = env.obs_rms.count, env.obs_rms.mean.tolist()
         gf.evaluate(normalized, env, episodes=1)
         assert (env.obs_rms.count, env.obs_rms.mean.tolist()) == before
         assert env.update_running_mean
+
+
+def test_an_environment_that_was_used_takes_the_statistics_at_a_load(normalized, tmp_path):
+    normalized.save(tmp_path / "agent")
+    env = coded(wrappers.NormalizeObservation(car()))
+    env.reset(seed=0)
+    gf.load(tmp_path / "agent", env).save(tmp_path / "again")
+    restored = gf.load(tmp_path / "again").wrap(car()).env.obs_rms
+    assert restored.mean.tolist() == normalized.env.env.obs_rms.mean.tolist()
+
+
+def test_statistics_that_have_seen_nothing_are_not_handed_on():
+    agent = Sarsa(coded(wrappers.NormalizeObservation(car())))
+    agent.set_env(coded(wrappers.NormalizeObservation(car())))
+    assert agent.learn(50).env.env.obs_rms.count > 50
+
+
+def test_an_expert_must_have_its_statistics(normalized):
+    with pytest.raises(ValueError, match=r"expert\.wrap"):
+        record_demonstrations(wrappers.NormalizeObservation(car()), normalized, steps=5)
+    shown = record_demonstrations(normalized.wrap(car()), normalized, episodes=1, seed=0)
+    assert shown.rewards.sum() == gf.evaluate(normalized, episodes=1, seed=0).mean
+
+
+def test_a_controller_refuses_wrappers_that_it_would_skip():
+    rescaled = wrappers.RescaleAction(gym.make("Pendulum-v1"), np.float32(0), np.float32(1))
+    agent = Sarsa(gf.TileCoding(gf.DiscreteActions(rescaled)))
+    with pytest.raises(ValueError, match="RescaleAction"):
+        gf.controller(agent)
+    with pytest.raises(ValueError, match="action wrappers of training"):
+        agent.wrap(gym.make("Pendulum-v1"))
+    with pytest.raises(ValueError, match="StateAggregation"):
+        gf.controller(Sarsa(gf.OneHot(gf.StateAggregation(car()))))
 
 
 def test_each_member_of_a_vector_gets_the_statistics(normalized):
@@ -61,10 +94,13 @@ def test_observations_of_another_meaning_are_refused(normalized):
         Sarsa(coded(doubled)).wrap(car())
     with pytest.raises(ValueError, match="a controller cannot repeat"):
         gf.controller(Sarsa(coded(doubled)))
-    with pytest.raises(ValueError, match="NormalizeObservation, which this environment lacks"):
+    with pytest.raises(ValueError, match="needs one such wrapper"):
         normalized.set_env(coded(car()))
-    with pytest.raises(ValueError, match="learnt without NormalizeObservation"):
+    with pytest.raises(ValueError, match="NormalizeObservation, which this environment lacks"):
+        gf.evaluate(normalized, coded(car()))
+    with pytest.raises(ValueError, match="were not normalized"):
         Sarsa(coded(car())).wrap(wrappers.NormalizeObservation(car()))
+    assert Sarsa(coded(doubled)).wrap(coded(car())).coder.n_features
     assert Sarsa(coded(wrappers.FlattenObservation(car()))).wrap(car()).coder.n_features
 
 

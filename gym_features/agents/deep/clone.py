@@ -160,7 +160,7 @@ class Clone:
             agent._restore(arrays)
         if env is not None:
             agent.interface.check(env)
-            wrapping = agent.interface.wrapping.adopt(env)
+            wrapping = agent.interface.wrapping.moved_to(env)
             agent.env, agent.interface = (
                 env,
                 dataclasses.replace(agent.interface, wrapping=wrapping),

@@ -43,7 +43,7 @@ class SavedDQN(stable_baselines3.DQN):
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
         check_same_coding(self.coder, find_coder(env))
-        wrapping = self.wrapping.adopt(env)
+        wrapping = self.wrapping.moved_to(env)
         super().set_env(env, force_reset)
         self.wrapping = wrapping
 
@@ -67,7 +67,7 @@ class SavedDQN(stable_baselines3.DQN):
             check_same_coding(_coder(saved["coder_settings"]), find_coder(env))
         with reading(path):
             wrapping = Wrapping.from_settings(saved.get("wrapping_settings", {}))
-        wrapping = wrapping if env is None else wrapping.adopt(env)
+        wrapping = wrapping if env is None else wrapping.moved_to(env)
         model = super().load(path, env, *args, **kwargs)
         model.wrapping = wrapping
         return model

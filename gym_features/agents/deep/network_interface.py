@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from gymnasium.spaces import Discrete
+
 from gym_features.agents.rollouts import checked_env
 from gym_features.agents.rows import RowFormat
 from gym_features.coders import coder_from_settings
@@ -31,7 +33,14 @@ class NetworkInterface:
         return cls(observations, action_space_of(env), find_coder(env), Wrapping.of(env))
 
     def wrap(self, env: Any) -> Any:
-        return self.wrapping.apply(env, self.coder)
+        env = self.wrapping.apply(env, self.coder)
+        ours, theirs = self.action_space, action_space_of(env)
+        if isinstance(ours, Discrete) and ours != theirs:
+            raise ValueError(
+                f"The agent acts in {ours}, but the environment takes {theirs}. Give one like the "
+                "environment it was trained on."
+            )
+        return env
 
     def check(self, env: Any) -> None:
         """Raise ValueError unless `env` has this interface. Observations' bounds may differ."""

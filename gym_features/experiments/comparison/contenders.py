@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from gym_features.agents.base import LinearAgent
 from gym_features.agents.experts import Teacher
@@ -34,14 +35,15 @@ CONTENDERS = (*(name for name in AGENTS if AGENTS[name].family != "prediction"),
 
 
 class RandomPolicy:
-    """Draws every action uniformly."""
+    """Draws uniformly from the legal actions."""
 
     def __init__(self, env: gym.Env, seed: int) -> None:
         self.space = env.action_space
         self.space.seed(seed)
 
-    def __call__(self, observation: Any) -> Any:
-        return self.space.sample()
+    def predict(self, observation: Any, action_masks: Any = None, **_: Any) -> tuple[Any, None]:
+        mask = None if action_masks is None else np.asarray(action_masks, np.int8)
+        return self.space.sample(mask), None
 
 
 def checked_kind(name: Any) -> str:
