@@ -310,7 +310,9 @@ class AgentState:
 
     def _start_lanes(self, count: int) -> None:
         active = self.coder.max_active
-        capacity = active * (32 if self.trace_decay and active <= 256 else 1)
+        # Room grows as needed. Many lanes start small, so that they fit the processor's cache.
+        steps = 1 if not self.trace_decay or active > 256 else 32 if count == 1 else 4
+        capacity = active * steps
         self._lanes = new_lanes(count, active, self.n_actions, capacity)
         self._latest_point = b""
         self.rebuild_kernels()

@@ -20,6 +20,7 @@ class VectorPath:
     def __init__(self, agent: "LinearAgent", seed: int) -> None:
         self.agent, self.env, self.reader = agent, agent.env, agent.interface.reader
         self.everyone = np.ones(self.env.num_envs, bool)
+        self._no_masks = checked_masks(None, self.env.num_envs, agent.n_actions)
         self.is_gym = isinstance(self.env, gym.vector.VectorEnv)
         if self.is_gym and not hasattr(gym.vector, "AutoresetMode"):
             raise ValueError("Learning from a vector environment needs gymnasium 1.1 or later.")
@@ -47,6 +48,9 @@ class VectorPath:
 
     def _step_gym(self, actions: np.ndarray) -> None:
         self.observations, *outcome, info = self.env.step(actions)
+        if self.mode == "NextStep":
+            self._take_in(self.everyone, self.observations, info, outcome)
+            return
         ended = np.logical_or(outcome[1], outcome[2])
         if self.mode == "SameStep" and ended.any():
             final, final_info = (_column(info, key) for key in ("final_obs", "final_info"))
@@ -85,19 +89,16 @@ class VectorPath:
     def _call(
         self, chosen: np.ndarray, points: np.ndarray, legal: np.ndarray, outcome: Any
     ) -> None:
-        rewards, terminated, truncated = (
-            np.ascontiguousarray(column, kind)
-            for column, kind in zip(outcome, (float, bool, bool), strict=True)
-        )
+        rewards, terminated, truncated = outcome
         columns = (
             np.ascontiguousarray(chosen, bool),
             points,
             legal,
-            rewards,
-            terminated,
-            truncated,
+            np.ascontiguousarray(rewards, float),
+            np.ascontiguousarray(terminated, bool),
+            np.ascontiguousarray(truncated, bool),
         )
-        if any(len(column) != len(self.everyone) for column in columns):
+        if set(map(len, columns)) != {len(self.everyone)}:
             raise ValueError("The vector environment did not give one result for each member.")
         try:
             self.agent.call_cached(step_lanes, *columns)
@@ -110,8 +111,10 @@ class VectorPath:
     def _legal(self, info: Any) -> np.ndarray:
         info = info if isinstance(info, dict) else _merged(info)
         masks = info.get("action_mask") if self.agent.masks else None
+        if masks is None:
+            return self._no_masks
         reported = info.get("_action_mask", self.everyone)
-        if masks is not None and (masks.dtype == object or not reported.all()):
+        if masks.dtype == object or not reported.all():
             everything = np.ones(self.agent.n_actions)
             masks = [m if given else everything for m, given in zip(masks, reported, strict=True)]
         return checked_masks(masks, len(self.everyone), self.agent.n_actions)

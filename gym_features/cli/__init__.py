@@ -1,5 +1,6 @@
 """The `gym-features` command."""
 
+import gc
 import sys
 import warnings
 from typing import Any
@@ -29,6 +30,7 @@ _MISTAKES = (ValueError, TypeError, OSError, ImportError, MemoryError, gym.error
 def main() -> None:
     warnings.formatwarning = _plain_warning
     sys.path.append("")  # so that module:id finds a module in the current folder
+    gc.freeze()  # going through Numba's objects again and again takes a fifth of a short command
     try:
         app()
     except _MISTAKES as error:

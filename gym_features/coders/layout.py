@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from gym_features.checks import plain
 
 MAX_DIMENSIONS = 65_536
-_INDEX = np.dtype(np.int64)
+_INDEX, _FLOAT32 = np.dtype(np.int64), np.dtype(np.float32)
 
 
 class BadObservation(ValueError):
@@ -43,7 +43,7 @@ class Layout:
         columns = zip(*map(_dimensions, leaves), strict=True)
         self.low, self.high, self.whole, self.listed, self.resolution = map(np.concatenate, columns)
         self.low, self.high = huge_as_infinite(self.low), huge_as_infinite(self.high)
-        # Indices, Discrete observations and tuples of them take short cuts.
+        # Flat arrays, Discrete observations and tuples of them take short cuts.
         self.flat_shape = space.shape if space.shape == (self.size,) else None
         self._integers = (int, np.int64) if space.shape == () else ()
         parts = space.spaces if isinstance(space, spaces.Tuple) else ()
@@ -52,12 +52,14 @@ class Layout:
     def flat(self, observation: Any, allow_batch: bool = True) -> np.ndarray:
         """One observation as a vector of floats, or a batch as rows of them."""
         kind = type(observation)
-        if (
-            kind is np.ndarray
-            and observation.shape == self.flat_shape
-            and observation.dtype == _INDEX
+        if kind is np.ndarray and (
+            observation.shape == self.flat_shape
+            or (allow_batch and observation.shape[1:] == self.flat_shape)
         ):
-            return observation.astype(float)
+            if observation.dtype is _FLOAT32:
+                return observation
+            if observation.dtype is _INDEX:
+                return observation.astype(float)
         if kind in self._integers or (kind is tuple and self._is_row(observation)):
             return np.array(observation, float, ndmin=1)
         flat = _flatten(self.space, observation)
