@@ -7,13 +7,9 @@ interchangeable, and `bind` compiles one piece of machine code for each combinat
 
 import contextlib
 import functools
-import hashlib
 import inspect
 import logging
-import re
 from collections.abc import Callable, Hashable, Iterator, Sized
-from pathlib import Path
-from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
@@ -21,10 +17,10 @@ import numpy as np
 from numba.core import cgutils, types
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, lower_builtin, overload, register_jitable
+
+from gym_features.kernel_cache import LoadingContext, stamped_copy
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -36,7 +32,6 @@ Record = Any
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 # Callees inherit the other options.
 _INLINED = {"forceinline": True, "no_cfunc_wrapper": True}
-_PACKAGE = Path(__file__).parent
 _methods: dict[tuple[type, str], Callable[..., Any]] = {}
 _entry_points: dict[Hashable, Callable[..., Any]] = {}
 
@@ -200,10 +195,10 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callab
     cache = None
     # We cannot tell when a user's own code has changed, so that is compiled in each process.
     if all(map(_is_ours, modules)):
-        stamped = _stamped(function, signature, modules)
+        stamped = stamped_copy(function, signature, modules)
         with contextlib.suppress(RuntimeError):  # no folder can be written to
             cache = FunctionCache(stamped)
-    if cache and (stored := cache.load_overload(signature, _LoadingContext())):
+    if cache and (stored := cache.load_overload(signature, LoadingContext())):
         return stored.entry_point
     _announce_compiling()
     options = {"cache": cache is not None, "no_cfunc_wrapper": True, **_OPTIONS}
@@ -223,51 +218,6 @@ def _structs(value: Any) -> Iterator[type]:
             yield type(value)
         for member in value:
             yield from _structs(member)
-
-
-def _stamped(function: Any, signature: tuple[Any, ...], modules: set[str]) -> Callable[..., Any]:
-    """A copy of `function` whose name, and so its cache file, depends on all that it is made from.
-
-    Numba watches only the function's own file, and would run stale code after a callee changed.
-    A file for each signature also keeps processes that compile at once from mixing up entries.
-    """
-    digest = hashlib.sha256(f"{signature} {numba.config.BOUNDSCHECK}".encode())
-    for module in sorted(_with_imports(modules)):
-        digest.update(_source(module))
-    copy = FunctionType(function.__code__, function.__globals__, function.__name__)
-    copy.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:20]}"
-    return copy
-
-
-def _with_imports(modules: set[str]) -> set[str]:
-    found: set[str] = set()
-    pending = list(modules)
-    while pending:
-        if (module := pending.pop()) not in found:
-            found.add(module)
-            pending += _imports(module)
-    return found
-
-
-@functools.cache
-def _imports(module: str) -> list[str]:
-    return re.findall(rf"^from ({__package__}\S*) import", _source(module).decode(), re.MULTILINE)
-
-
-@functools.cache
-def _source(module: str) -> bytes:
-    path = _PACKAGE.joinpath(*module.split(".")[1:])
-    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
-
-
-class _LoadingContext:
-    """Numba's target context, less the half second that it takes to get ready for compiling."""
-
-    def refresh(self) -> None:
-        rtsys.initialize(cpu_target.target_context)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(cpu_target.target_context, name)
 
 
 @functools.cache

@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from gym_features.agents import saving
+from gym_features.agents.lanes import IDLE
 from gym_features.agents.pacing import Pace, check_callback, progress_shown, wants_stop
 from gym_features.agents.single_path import SinglePath
 from gym_features.agents.state import ENVIRONMENT_STREAM, AgentState
-from gym_features.agents.stepping import IDLE, step_transition
+from gym_features.agents.stepping import step_transition
 from gym_features.agents.vector_path import VectorPath
 from gym_features.checks import whole_number
 from gym_features.coders.layout import BadObservation

@@ -8,7 +8,8 @@ from gymnasium import spaces
 
 from gym_features.checks import one_of
 from gym_features.coders import Coder, LinearCoder, OneHotCoder, TableCoder, coder_from_settings
-from gym_features.coders.layout import Layout, describe_space, space_from_description
+from gym_features.coders.layout import Layout
+from gym_features.coders.spaces import describe_space, space_from_description
 from gym_features.wrappers.coding import CODINGS
 from gym_features.wrappers.stack import (
     action_space_of,

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gym_features.coders.layout import Layout, numeric_parts
+from gym_features.coders.layout import Layout
+from gym_features.coders.spaces import numeric_parts
 from gym_features.jit import bind, records
 
 _LARGEST = float(np.finfo(np.float32).max)

@@ -6,7 +6,8 @@ import numpy as np
 
 from gym_features.agents.exploration import NO_MASK
 from gym_features.agents.interface import Interface
-from gym_features.agents.stepping import IDLE, NeedsRoom, run_world, step_one
+from gym_features.agents.lanes import IDLE
+from gym_features.agents.stepping import NeedsRoom, run_world, step_one
 from gym_features.coders import Coder
 from gym_features.coders.layout import BadObservation
 from gym_features.envs.simulation import Simulation, is_unpatched, simulation_of

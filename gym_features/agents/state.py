@@ -11,18 +11,12 @@ from gymnasium import spaces
 from gym_features.agents.approximator import LinearFunction
 from gym_features.agents.exploration import NO_MASK, EpsilonGreedy, Exploration, checked_masks
 from gym_features.agents.interface import Interface, interface_of
+from gym_features.agents.lanes import Lanes, new_lanes, rehash_traces, with_more_traces
 from gym_features.agents.learner import Learner
 from gym_features.agents.predicting import Predictor, evaluate_points
 from gym_features.agents.schedule import Schedule
 from gym_features.agents.setting import Setting
-from gym_features.agents.stepping import (
-    Lanes,
-    NeedsRoom,
-    Stepper,
-    new_lanes,
-    rehash_traces,
-    with_more_traces,
-)
+from gym_features.agents.stepping import NeedsRoom, Stepper
 from gym_features.agents.traces import TRACES, credit_assignment
 from gym_features.checks import flag, number, one_of, positive, whole_number
 from gym_features.coders.base import Coder, check_feature_count

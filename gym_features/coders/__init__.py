@@ -9,9 +9,9 @@ from gym_features.coders.base import Coder
 from gym_features.coders.coarse import CoarseCoder
 from gym_features.coders.finite import OneHotCoder, TableCoder
 from gym_features.coders.fourier import FourierCoder
-from gym_features.coders.layout import space_from_description
 from gym_features.coders.linear import LinearCoder
 from gym_features.coders.radial import RadialCoder
+from gym_features.coders.spaces import space_from_description
 from gym_features.coders.tiles import TileCoder
 
 __all__ = [

@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_features.checks import plain
-from gym_features.coders.layout import BadObservation, Layout, describe_space
+from gym_features.coders.layout import BadObservation, Layout
+from gym_features.coders.spaces import describe_space
 from gym_features.jit import bind, compiled, optional_method
 
 # The type of a feature's number. Being unsigned spares Numba's test for a negative index.

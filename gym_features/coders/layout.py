@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
-from gym_features.checks import plain
+from gym_features.coders.spaces import leaves_of
 
 MAX_DIMENSIONS = 65_536
 _INDEX, _FLOAT32 = np.dtype(np.int64), np.dtype(np.float32)
@@ -31,7 +31,7 @@ class Layout:
     """
 
     def __init__(self, space: spaces.Space, max_dimensions: int = MAX_DIMENSIONS) -> None:
-        leaves = list(_leaves(space))
+        leaves = list(leaves_of(space))
         self.space = space
         self.size = sum(math.prod(leaf.shape) for leaf in leaves)
         if not 1 <= self.size <= max_dimensions:
@@ -125,77 +125,6 @@ def huge_as_infinite(bounds: np.ndarray) -> np.ndarray:
     return np.where(abs(bounds) >= 1e18, np.copysign(np.inf, bounds), bounds)
 
 
-def numeric_parts(space: Any) -> Any:
-    """A Dict space without its text and the like, if anything is left. Any other as it is."""
-    parts = space.items() if isinstance(space, spaces.Dict) else ()
-    numeric = [(key, part) for key, part in parts if _is_codable(part)]
-    return spaces.Dict(numeric) if 0 < len(numeric) < len(parts) else space
-
-
-def _is_codable(space: Any) -> bool:
-    try:
-        return bool(list(_leaves(space)))
-    except TypeError:
-        return False
-
-
-def describe_space(space: Any) -> dict[str, Any]:
-    """A space as JSON data."""
-    if isinstance(space, spaces.Tuple):
-        return {"type": "Tuple", "spaces": [describe_space(part) for part in space.spaces]}
-    if isinstance(space, spaces.Dict):
-        parts = [[key, describe_space(part)] for key, part in space.spaces.items()]
-        return {"type": "Dict", "spaces": parts}
-    for kind, fields in _LEAF_FIELDS.items():
-        if isinstance(space, kind):
-            values = {field: plain(getattr(space, field)) for field in fields}
-            dtype = {"dtype": space.dtype.name} if kind is spaces.Box else {}
-            return {"type": kind.__name__, **values, **dtype}
-    raise _unsupported(space)
-
-
-def space_from_description(description: Mapping[str, Any]) -> spaces.Space:
-    """The inverse of `describe_space`."""
-    fields = dict(description)
-    name = fields.pop("type")
-    if name == "Tuple":
-        return spaces.Tuple([space_from_description(part) for part in fields["spaces"]])
-    if name == "Dict":
-        return spaces.Dict([(key, space_from_description(part)) for key, part in fields["spaces"]])
-    if name == "Box":
-        dtype: Any = np.dtype(fields["dtype"]).type
-        return spaces.Box(
-            np.array(fields["low"], dtype), np.array(fields["high"], dtype), dtype=dtype
-        )
-    return {kind.__name__: kind for kind in _LEAF_FIELDS}[name](**fields)
-
-
-_LEAF_FIELDS: dict[Any, tuple[str, ...]] = {
-    spaces.Box: ("low", "high"),
-    spaces.Discrete: ("n", "start"),
-    spaces.MultiDiscrete: ("nvec", "start"),
-    spaces.MultiBinary: ("n",),
-}
-
-
-def _leaves(space: Any) -> Iterator[Any]:
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        for part in space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces:
-            yield from _leaves(part)
-    elif isinstance(space, tuple(_LEAF_FIELDS)):
-        yield space
-    else:
-        raise _unsupported(space)
-
-
-def _unsupported(space: Any) -> TypeError:
-    return TypeError(
-        f"A {type(space).__name__} space cannot be coded. Use Box, Discrete, MultiDiscrete, "
-        "MultiBinary, or a Tuple or Dict of those. To code only some parts of a Dict, name "
-        "them: gf.TileCoding(env, keys=[...])."
-    )
-
-
 def _dimensions(leaf: Any) -> list[np.ndarray]:
     low: Any
     high: Any
@@ -234,7 +163,7 @@ def _flatten(space: Any, observation: Any) -> np.ndarray:
             raise ValueError("A list must hold single observations, but this one holds batches.")
         return np.stack(members)
     else:
-        size = sum(math.prod(leaf.shape) for leaf in _leaves(space))
+        size = sum(math.prod(leaf.shape) for leaf in leaves_of(space))
         return _flatten_array((size,), observation)
     if len({part.shape[:-1] for part in parts}) > 1:
         raise ValueError("The parts of the observation are batches of different lengths.")

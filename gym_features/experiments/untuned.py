@@ -8,7 +8,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_features.coders.layout import Layout, numeric_parts
+from gym_features.coders.layout import Layout
+from gym_features.coders.spaces import numeric_parts
 from gym_features.coders.tiles import default_tiles
 from gym_features.wrappers.bounds import Survey, survey
 from gym_features.wrappers.stack import find_coder

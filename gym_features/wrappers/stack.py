@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Dict
 
 from gym_features.coders import Coder
-from gym_features.coders.layout import describe_space
+from gym_features.coders.spaces import describe_space
 from gym_features.wrappers.coding import CODINGS, Coding, chosen_space
 
 # These change observations in `step`, so no base class gives them away.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import gymnasium as gym
 
 from gym_features.coders import Coder
-from gym_features.coders.layout import describe_space, space_from_description
+from gym_features.coders.spaces import describe_space, space_from_description
 from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.coding import CODINGS, Coding
 from gym_features.wrappers.normalization import Normalization, is_normalizer
