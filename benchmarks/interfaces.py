@@ -55,7 +55,7 @@ def coders(scale):
         ("CoarseCoding", 2, {}),
         ("CoarseCoding", 2, {"fields": 4000 * scale}),
         ("CoarseCoding", 6, {"fields": 4000 * scale}),
-        ("CoarseCoding", 20, {}),
+        ("CoarseCoding", 20, {"shape": "rectangle", "fields": 4000 * scale}),
         ("StateAggregation", 2, {}),
         ("StateAggregation", 6, {"bins": 10}),
         *((name, size, {}) for name in ("RadialBasis", "FourierBasis") for size in (2, 20)),
@@ -87,7 +87,8 @@ def steps(env, count=500, agent=None):
     env.action_space.seed(0)
     actions, (observation, _) = [], env.reset(seed=0)
     for _ in range(count):
-        actions.append(int(agent.predict(observation)[0]) if agent else env.action_space.sample())
+        action = agent.predict(observation)[0] if agent else env.action_space.sample()
+        actions.append(action if np.ndim(action) else int(action))
         observation, _, *ended, _ = env.step(actions[-1])
         observation = env.reset()[0] if any(ended) else observation
 

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -37,6 +38,8 @@ def compare(
     _load_libraries()
     from gym_features.experiments import comparison
 
+    # joblib replaces a worker that has grown, as by importing torch, between two runs.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
     try:
         found = comparison.compare(
             experiment,

@@ -177,7 +177,7 @@ def checked_actions(space: Any, actions: Any, batch: tuple[int, ...]) -> np.ndar
         raise ValueError(f"Expected actions of shape {(*batch, *space.shape)}, not {array.shape}.")
     if isinstance(space, spaces.Box):
         flat = np.array(array, float, order="C").reshape(*batch, -1)
-        if math.isfinite(flat.sum()):
+        if math.isfinite(flat.sum() if batch else sum(flat.tolist())):  # NumPy's sum starts slowly
             return flat
     elif array.dtype.kind in "iub":
         start = getattr(space, "start", 0)
