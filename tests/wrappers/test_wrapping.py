@@ -1,5 +1,7 @@
 """Gymnasium's wrappers around ours, and what an agent remembers of them."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -157,3 +159,11 @@ def test_bounds_can_be_given_by_key():
         gf.TileCoding(Sampler(space), low={"flow": 0})
     with pytest.raises(ValueError, match="Under 'pressure'"):
         coder.encode({"pressure": 1.0, "flows": [0, 0]})
+
+
+def test_a_released_file_keeps_its_statistics_and_its_menu():
+    """Like the files of test_formats.py, it is never written again."""
+    control = gf.controller(gf.load(Path(__file__).parents[1] / "fixtures" / "wrapped-1.npz"))
+    assert [
+        control(reading).item() for reading in [[1, 0, 0], [0, -1, 3], [-1, 0, -5], [0, 1, 1]]
+    ] == [0.0, 0.0, 2.0, 1.0]
