@@ -152,12 +152,8 @@ class Untuned:
 
     def _tiled_further(self, settings: dict[str, Any], actions: int) -> dict[str, Any]:
         """Tiles of the same width over up to three times the range: good play goes further."""
-        layout, low, high, tilings = (
-            self.layout,
-            settings["low"],
-            settings["high"],
-            settings["tilings"],
-        )
+        layout, tilings = self.layout, settings["tilings"]
+        low, high = settings["low"], settings["high"]
         groups, span = settings.get("groups", [range(layout.size)]), high - low
         low, high = np.clip([low - span, high + span], layout.low, layout.high)
         growth = np.divide(high - low, span, out=np.ones(layout.size), where=span > 0)
