@@ -14,6 +14,7 @@ from gym_features.envs.driving.base import DrivingEnv
 from gym_features.wrappers.actions import action_menu
 from gym_features.wrappers.coding import CODINGS
 from gym_features.wrappers.stack import action_space_of, check_same_coding, find_coder, member_copy
+from gym_features.wrappers.wrapping import wrapping_of
 
 _KINDS = (
     "a function of the observation, an object with `predict`, or a StateExpert, which reads the "
@@ -110,7 +111,7 @@ class Teacher:
     def __init__(self, expert: Any, scene: Scene) -> None:
         self._expert = checked_expert(expert, scene.env)
         self._scene = scene
-        self._wrapping: Any = getattr(getattr(self._expert, "interface", None), "wrapping", None)
+        self._wrapping: Any = wrapping_of(self._expert)
         self._menu = self._menu_for_discretized_actions()
         self.memory: Any = None
         self._predicts = hasattr(self._expert, "predict")

@@ -77,7 +77,7 @@ def play_world(
     for _ in range(steps):
         score = scores[finished]
         if score.length == 0:
-            if len(first_state) and not world.progress[0].just_reset:
+            if len(first_state):
                 world.states[0] = first_state[0]
             world.reset()
         action = predictor.choose(coder, world.observation, world.legal, greedy)

@@ -6,7 +6,7 @@ from typing import Any
 from gym_features.experiments.policies import has_stock_predict, kernel_policy, predicting_policy
 from gym_features.wrappers.actions import action_menu
 from gym_features.wrappers.coding import CODINGS
-from gym_features.wrappers.wrapping import Wrapping
+from gym_features.wrappers.wrapping import Wrapping, wrapping_of
 
 
 def controller(agent: Any, deterministic: bool = True) -> Callable[..., Any]:
@@ -15,11 +15,11 @@ def controller(agent: Any, deterministic: bool = True) -> Callable[..., Any]:
     It applies the agent's coding and its `NormalizeObservation`, if that was the only wrapper to
     change observations, and undoes its `DiscreteActions`. `episode_start` clears a memory.
     """
-    if not hasattr(agent, "interface"):
+    if (wrapping := wrapping_of(agent)) is None:
         raise TypeError(f"controller needs an agent of gym_features.agents, not {agent!r}.")
-    wrapping, coder, deterministic = agent.interface.wrapping, agent.coder, bool(deterministic)
+    coder, deterministic = agent.coder, bool(deterministic)
     _check_repeatable(wrapping)
-    steps: list[Callable[[Any], Any]] = [wrapping.normalization] if wrapping.only_normalizes else []
+    steps: list[Any] = [wrapping.normalization] if wrapping.only_normalizes else []
     if has_stock_predict(agent):
         policy = kernel_policy(agent, coder, deterministic)
     else:

@@ -21,6 +21,11 @@ def task_name(env_id: str) -> str:
     return re.split("[:/]", env_id)[-1]
 
 
+def folder_name(env_id: str) -> str:
+    """The task's name, with nothing in it that means something in a path."""
+    return re.sub(r"[^\w-]+", "-", task_name(env_id))
+
+
 def claim_folder(recipe: Recipe, seed: int, wanted: Path | None, overwrite: bool) -> Path:
     """Make the folder for a run. Unless asked to, this never picks one that is in use."""
     if wanted is not None:
@@ -30,7 +35,7 @@ def claim_folder(recipe: Recipe, seed: int, wanted: Path | None, overwrite: bool
             )
         wanted.mkdir(parents=True, exist_ok=True)
         return wanted
-    task = re.sub(r"[^\w-]+", "-", task_name(recipe.env))
+    task = folder_name(recipe.env)
     for number in itertools.count(1):
         folder = Path("runs", f"{task}-{recipe.agent}-seed{seed}" + f"-{number}" * (number > 1))
         folder.parent.mkdir(exist_ok=True)

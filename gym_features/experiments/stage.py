@@ -22,6 +22,7 @@ from gym_features.experiments.policies import (
 )
 from gym_features.wrappers.normalization import frozen_for_a_while
 from gym_features.wrappers.stack import is_vector, layers, own_attribute
+from gym_features.wrappers.wrapping import wrapping_of
 
 # For an environment with no time limit of its own.
 DEFAULT_MAX_STEPS = 10_000
@@ -39,7 +40,7 @@ class Stage:
         self.deterministic = bool(deterministic)
         env = _playing_env(agent, env)
         with ExitStack() as cleanup:
-            if _normalizes(agent):
+            if (wrapping := wrapping_of(agent)) and wrapping.normalization:
                 cleanup.enter_context(frozen_for_a_while(env))
             self._set_up(agent, env, max_steps)
             self._cleanup = cleanup.pop_all()
@@ -127,9 +128,3 @@ def _playing_env(agent: Any, env: Any) -> gym.Env:
                 f"copied ({error}). Make a second environment to evaluate in."
             ) from error
     return env
-
-
-def _normalizes(agent: Any) -> bool:
-    """Whether it is one of our agents, with statistics that `wrap` will put in place."""
-    wrapping = getattr(getattr(agent, "interface", None), "wrapping", None)
-    return bool(wrapping and wrapping.normalization)

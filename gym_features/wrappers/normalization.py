@@ -46,10 +46,11 @@ class Normalization(NamedTuple):
                 f"shape {own.obs_rms.mean.shape}. This environment needs one such wrapper, as in "
                 "training and in this process, to take the agent's statistics."
             )
+        if found.source is own:
+            return
         for wrapper in _normalizers(env):
-            if found.source is not own:
-                wrapper.obs_rms, wrapper.epsilon = copy.deepcopy(own.obs_rms), own.epsilon
-                wrapper.update_running_mean = False
+            wrapper.obs_rms, wrapper.epsilon = copy.deepcopy(own.obs_rms), own.epsilon
+            wrapper.update_running_mean = False
 
     def is_installed(self, env: Any) -> bool:
         found = self.of(env)

@@ -62,11 +62,10 @@ class Wrapping(NamedTuple):
 
     def apply(self, env: Any, coder: Coder | None) -> Any:
         """`env`, single or vector, with what it lacks of this wrapping and of `coder`'s coding."""
-        found, is_coded = self.of(env), find_coder(env) is not None
-        is_bare = not (is_coded or is_vector(env) or any(map(alters_observations, layers(env))))
-        if self.only_normalizes and is_bare:
+        is_coded = find_coder(env) is not None
+        if self.only_normalizes and not (is_coded or is_vector(env) or _is_altered(env)):
             env = gym.wrappers.NormalizeObservation(env)
-            found = self.of(env)
+        found = self.of(env)
         self.check(found, strict=coder is not None and coder.kind in CODINGS and not is_coded)
         if self.normalization:
             self.normalization.install(env)
@@ -138,6 +137,15 @@ class Wrapping(NamedTuple):
 
             return vector.DiscreteActions(env, self.action_levels)
         return DiscreteActions(env, self.action_levels)
+
+
+def wrapping_of(agent: Any) -> Wrapping | None:
+    """That of one of our agents, or None for any other policy."""
+    return getattr(getattr(agent, "interface", None), "wrapping", None)
+
+
+def _is_altered(env: Any) -> bool:
+    return any(map(alters_observations, layers(env)))
 
 
 def _name(layer: Any) -> str:

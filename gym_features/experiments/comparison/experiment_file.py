@@ -17,7 +17,7 @@ from gym_features.checks import plain
 from gym_features.envs.registration import make_env
 from gym_features.experiments import untuned
 from gym_features.experiments.comparison import user_code
-from gym_features.experiments.runs import task_name
+from gym_features.experiments.runs import folder_name
 from gym_features.storage import PathLike
 
 MAX_FILE_BYTES = 2**20
@@ -42,9 +42,8 @@ def describe(experiment: PathLike | Mapping[str, Any]) -> Description:
         return Description(path.stem, _read(path), path.resolve().parent)
     if not isinstance(experiment, str) or path.suffix.lower() == ".toml":
         raise FileNotFoundError(f"There is no experiment file at {path}.")
-    name = re.sub(r"[^\w-]+", "-", task_name(experiment))
     try:
-        return Description(name, _beside_baselines(experiment), Path.cwd())
+        return Description(folder_name(experiment), _beside_baselines(experiment), Path.cwd())
     except gym.error.DependencyNotInstalled:
         raise
     except gym.error.Error as error:
