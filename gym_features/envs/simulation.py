@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from gym_features.envs.compiled import CompiledEnv
 from gym_features.envs.dynamics import reset_dynamics, step_dynamics
@@ -18,6 +17,10 @@ from gym_features.jit import compiled, records
 from gym_features.randomness import address_of, generator_at
 
 NO_LIMIT = 2**62
+# By package and name, since importing the RL Zoo puts its own class in the place of Gymnasium's.
+# That differs only in not reporting a truncation on a step that terminates, which changes nothing.
+_TIME_LIMITS = {("gymnasium", "TimeLimit"), ("rl_zoo3", "PatchedTimeLimit")}
+_CHECKERS = {("gymnasium", "OrderEnforcing"), ("gymnasium", "PassiveEnvChecker")}
 
 
 @compiled
@@ -57,7 +60,7 @@ class Simulation(NamedTuple):
     env: Any
     dynamics: Any
     twin: Twin | None
-    time_limits: list[TimeLimit]
+    time_limits: list[Any]
 
     @contextmanager
     def running(self, start: tuple[Any, dict] | None, masks: bool = True) -> Iterator[World]:
@@ -70,7 +73,7 @@ class Simulation(NamedTuple):
         if twin is not None:
             states[0] = tuple(np.ravel(getattr(env, twin.state_attribute)))
         generator = env.np_random
-        limits: Any = self.time_limits
+        limits = self.time_limits
         progress = records(1, steps=int, just_reset=bool)
         progress[0] = limits[0]._elapsed_steps if limits else 0, start is not None
         observation = np.zeros(env.observation_space.shape, env.observation_space.dtype)
@@ -107,8 +110,7 @@ def simulation_of(stack: Sequence[Any]) -> Simulation | None:
         return None
     if env.render_mode is not None or not isinstance(env.action_space, gym.spaces.Discrete):
         return None
-    transparent = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
-    if not all(type(wrapper) in transparent and is_unpatched(wrapper) for wrapper in wrappers):
+    if not all(is_from_make(wrapper) and is_unpatched(wrapper) for wrapper in wrappers):
         return None
     if twin is None:
         inherits = kind.step is CompiledEnv.step and kind.reset is CompiledEnv.reset
@@ -116,8 +118,17 @@ def simulation_of(stack: Sequence[Any]) -> Simulation | None:
     else:
         standard = env.action_space.start == 0 and env.observation_space.dtype in (np.float32, int)
         dynamics = twin.read_dynamics(env) if standard and is_unpatched(env) else None
-    time_limits = [wrapper for wrapper in wrappers if type(wrapper) is TimeLimit]
+    time_limits = [wrapper for wrapper in wrappers if _origin(wrapper) in _TIME_LIMITS]
     return None if dynamics is None else Simulation(env, dynamics, twin, time_limits)
+
+
+def is_from_make(wrapper: Any) -> bool:
+    """Whether this is of a class that `gym.make` puts around every environment."""
+    return _origin(wrapper) in _TIME_LIMITS | _CHECKERS
+
+
+def _origin(wrapper: Any) -> tuple[str, str]:
+    return type(wrapper).__module__.partition(".")[0], type(wrapper).__name__
 
 
 def is_unpatched(instance: Any, kind: type | None = None) -> bool:

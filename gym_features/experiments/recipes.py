@@ -12,6 +12,7 @@ import gymnasium as gym
 from gym_features.checks import number, one_of, plain, whole_number
 from gym_features.envs.compiled import CompiledEnv
 from gym_features.envs.registration import make_env
+from gym_features.envs.simulation import is_from_make
 from gym_features.experiments import untuned
 from gym_features.experiments.catalog import AGENTS, load, parameter_names
 from gym_features.wrappers.actions import DiscreteActions, action_menu
@@ -20,8 +21,6 @@ from gym_features.wrappers.stack import layers
 
 CODERS = (*CODINGS, "none")
 _EXPLORATION_AMOUNTS = ("epsilon", "temperature")
-# Wrappers that change no observation, action or reward.
-_ONLOOKERS = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker", *untuned.RECORDERS}
 
 
 @dataclass(frozen=True)
@@ -193,7 +192,7 @@ def _tuned_task(env: gym.Env) -> dict[str, Any]:
     spec = base.spec
     if spec is None or spec.id not in _tuned():
         return {}
-    unwrapped = all(type(wrapper).__name__ in _ONLOOKERS for wrapper in wrappers)
+    unwrapped = all(is_from_make(each) or untuned.is_recorder(each) for each in wrappers)
     # An option of Gymnasium's can change the rewards outright. Ours keep to one kind of task.
     registered = gym.registry.get(spec.id, spec).kwargs
     changed = {key for key, value in spec.kwargs.items() if plain(value) != registered.get(key)}

@@ -14,7 +14,6 @@ from gym_features.coders.tiles import default_tiles
 from gym_features.wrappers.bounds import Survey, survey
 from gym_features.wrappers.stack import find_coder
 
-RECORDERS = ("Monitor", "RecordEpisodeStatistics", "RecordVideo")
 _SURVEY_STEPS = 5000
 _SETTLING = 1000
 _GAMMA = 0.99
@@ -41,7 +40,7 @@ class Untuned:
     @cached_property
     def survey(self) -> Survey:
         env: Any = self.env
-        while type(env).__name__ in RECORDERS:  # these steps are no part of the training
+        while is_recorder(env):  # these steps are no part of the training
             env = env.env
         # Of a large observation, such as a feature vector, only the rewards are of use.
         layout = self.layout if self.layout.size <= _MAX_SURVEYED_DIMENSIONS else None
@@ -177,6 +176,10 @@ class Untuned:
             hope = min(hope, running.max() + usual)
         prize = rewards[terminated].max(initial=0) if rewards.any() else 1.0
         return float(f"{max(hope / (1 - _GAMMA), prize):.3g}")
+
+
+def is_recorder(wrapper: Any) -> bool:
+    return type(wrapper).__name__ in ("Monitor", "RecordEpisodeStatistics", "RecordVideo")
 
 
 def _triples(size: int) -> list[tuple[int, ...]]:

@@ -15,7 +15,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import gym_features as gf
-from gym_features.agents import DQN, CodedPolicy
+from gym_features.agents import DQN, CodedPolicy, QLearning
 from gym_features.cli import app
 from gym_features.experiments import zoo
 from gym_features.experiments.reproductions import REPRODUCTIONS
@@ -95,7 +95,46 @@ def test_a_curve_reaches_a_threshold_at_its_first_crossing():
     assert np.isinf(first_reaching(curve, -90)).all()
 
 
+@pytest.fixture
+def zoo_imported(monkeypatch):
+    """Importing the Zoo swaps Gymnasium's time limit for good. This does so for one test only."""
+    homes = (gym.wrappers, gym.wrappers.common, gym.envs.registration)
+    for home in homes:
+        monkeypatch.setattr(home, "TimeLimit", gym.wrappers.TimeLimit, raising=False)
+    from rl_zoo3.gym_patches import PatchedTimeLimit
+
+    for home in homes:
+        home.TimeLimit = PatchedTimeLimit
+
+
+@pytest.mark.parametrize("task", ["MountainCar-v0", "FrozenLake-v1"])
+def test_importing_the_zoo_changes_neither_settings_nor_path(task, request):
+    def train():
+        return gf.train(task, steps=3000, seed=0)
+
+    before = train()
+    request.getfixturevalue("zoo_imported")
+    assert type(gym.make(task)).__module__.startswith("rl_zoo3")
+    after = train()
+    assert (type(after), after.compiled) == (type(before), True)
+    np.testing.assert_array_equal(after.weights, before.weights)
+
+
+@pytest.mark.usefixtures("zoo_imported")
+def test_both_paths_agree_under_the_zoos_time_limit():
+    def learn(compiled):
+        # Here episodes end in a hole, at the limit, and in a hole on the limit's own step.
+        lake = gym.make("FrozenLake-v1", max_episode_steps=3)
+        return QLearning(lake, initial_value=1, seed=0).learn(2000, compiled=compiled)
+
+    fast, slow = learn(True), learn(False)
+    assert (fast.compiled, slow.compiled) == (True, False)
+    np.testing.assert_array_equal(fast.weights, slow.weights)
+    np.testing.assert_array_equal(fast.episode_lengths, slow.episode_lengths)
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("zoo_imported")  # loading one of its models imports it
 def test_the_config_trains_through_the_rl_zoo(tmp_path):
     command = [sys.executable, "-m", "rl_zoo3.train", "--algo", "dqn", "--env", "MountainCar-v0"]
     command += ["--conf-file", ZOO_CONFIG, "-n", "800", "--seed", "0", "--eval-freq", "400"]
