@@ -55,6 +55,7 @@ def coders(scale):
         ("CoarseCoding", 2, {}),
         ("CoarseCoding", 2, {"fields": 4000 * scale}),
         ("CoarseCoding", 6, {"fields": 4000 * scale}),
+        ("CoarseCoding", 10, {"fields": 4000 * scale}),
         ("CoarseCoding", 20, {"shape": "rectangle", "fields": 4000 * scale}),
         ("StateAggregation", 2, {}),
         ("StateAggregation", 6, {"bins": 10}),

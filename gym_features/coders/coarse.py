@@ -11,6 +11,7 @@ from gymnasium import spaces
 from gym_features.checks import float_array, one_of, whole_number
 from gym_features.coders.base import MAX_FIELD_NUMBERS, Coder, check_feature_count
 from gym_features.coders.covering import TOUCHING, covering_grid, grid_centers, proven_stretch
+from gym_features.coders.ellipse_sieve import EllipseSieve, sieve_ellipses
 from gym_features.coders.field_index import FieldIndex, index_fields
 from gym_features.coders.scaling import Ranges, Scaler, spread_points
 from gym_features.jit import compiled
@@ -26,7 +27,7 @@ class Fields(NamedTuple):
     centers: np.ndarray
     inverse_radii: np.ndarray
     rounded: bool
-    lookup: FieldIndex
+    lookup: FieldIndex | EllipseSieve
     unit: np.ndarray
 
     def activate(self, point: np.ndarray, rows: np.ndarray, values: np.ndarray) -> int:
@@ -116,7 +117,7 @@ class CoarseCoder(Coder):
         radii = np.broadcast_to(radius, units.shape)
         if not chosen:
             _warn_if_blunt(units, radii, norm)
-        lookup = index_fields(units - radii * TOUCHING**2, units + radii * TOUCHING**2)
+        lookup = _lookup(units, radii * TOUCHING**2, norm == 2)
         inverse_radii = np.ascontiguousarray(1 / radii)
         kernel = Fields(ranges.scaler, units, inverse_radii, norm == 2, lookup, np.zeros(size))
         arguments = {**ranges.given, "fields": fields, "radius": radius, "shape": shape}
@@ -158,6 +159,15 @@ def _usual_radius(fields: int, size: int, norm: float) -> float:
     log_volume = ball if norm == 2 else size * math.log(2)
     overlap = min(_DEFAULT_OVERLAP, math.sqrt(fields))
     return math.exp((math.log(overlap / fields) - log_volume) / size)
+
+
+def _lookup(centers: np.ndarray, radii: np.ndarray, rounded: bool) -> FieldIndex | EllipseSieve:
+    low, high = centers - radii, centers + radii
+    share_in_box = (high.clip(0, 1) - low.clip(0, 1)).prod(axis=1).mean()
+    # Sieving a field takes about a 25th of the time of testing it.
+    if rounded and centers.shape[1] > 5 and share_in_box > 1 / 25:
+        return sieve_ellipses(centers, radii)
+    return index_fields(low, high)
 
 
 def _warn_if_blunt(centers: np.ndarray, radii: np.ndarray, norm: float) -> None:

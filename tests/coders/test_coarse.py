@@ -88,7 +88,23 @@ def test_each_field_may_have_its_own_size():
     assert coder.encode([0.5, 2.5, 99]).tolist() == [[1, 1], [1, 0], [1, 0]]
 
 
-@pytest.mark.parametrize(("size", "share"), [(2, 0.002), (4, 0.005), (6, 0.03)])
+@pytest.mark.filterwarnings("ignore:To cover")
+@given(st.integers(0, 2**32), st.integers(7, 24), st.integers(1, 3000), st.booleans())
+def test_ellipses_in_many_dimensions_match_testing_every_field(seed, size, fields, own_layout):
+    rng, settings = np.random.default_rng(seed), {"fields": fields, "seed": seed}
+    if own_layout:  # the first field covers all, and the rest have any size and place
+        centers, radius = rng.uniform(-0.2, 1.2, (2, fields, size))
+        centers[0], radius[0] = 0.5, 5
+        settings = {"centers": centers, "radius": radius + 1}
+    coder = CoarseCoder(np.zeros(size), np.ones(size), **settings)
+    # Half lie on the cuts between slabs, the cube's faces included.
+    points = np.vstack([rng.random((20, size)), rng.integers(33, size=(20, size)) / 32])
+    np.testing.assert_array_equal(coder.encode(points), distances(coder, points) <= 1)
+
+
+@pytest.mark.parametrize(
+    ("size", "share"), [(2, 0.002), (4, 0.005), (6, 0.03), (10, 0.02), (13, 0.1)]
+)
 def test_few_of_many_fields_are_tested(size, share):
     coder = CoarseCoder(np.zeros(size), np.ones(size), fields=20_000)
     points, near = np.random.default_rng(0).random((20, size)), coder.scratch()[0]
