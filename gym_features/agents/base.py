@@ -97,6 +97,7 @@ class LinearAgent(AgentState):
         finally:
             self.is_learning = False
             self._start_lanes(1)
+        self.interface.wrapping.catch_up()
         return self
 
     def update(

@@ -40,7 +40,7 @@ class Stage:
         self.deterministic = bool(deterministic)
         env = _playing_env(agent, env)
         with ExitStack() as cleanup:
-            if (wrapping := wrapping_of(agent)) and wrapping.normalization:
+            if (wrapping := wrapping_of(agent)) and wrapping.normalizes:
                 cleanup.enter_context(frozen_for_a_while(env))
             self._set_up(agent, env, max_steps)
             self._cleanup = cleanup.pop_all()

@@ -2,34 +2,49 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.error import AlreadyPendingCallError, ClosedEnvironmentError
 
 from gym_features.checks import float_array, one_of, plain, positive
-from gym_features.wrappers.stack import layers, own_attribute
+from gym_features.wrappers.stack import layers, member_copy, own_attribute
 
 _STATE = ("obs_rms", "epsilon", "update_running_mean")
+# From a vector that is closed, in the middle of a step, or whose workers Ctrl-C has ended.
+_OUT_OF_REACH = (ClosedEnvironmentError, AlreadyPendingCallError, EOFError, OSError)
 
 
 class Normalization(NamedTuple):
     source: Any  # the wrapper itself, whose statistics may still move, or what was saved of it
+    remote: Any = None  # an AsyncVectorEnv; `source` is then a copy of its first member's wrapper
 
     @classmethod
     def of(cls, env: Any) -> Self | None:
-        """None also for a stack of several, and for members that live in other processes."""
-        found = list(filter(is_normalizer, layers(env)))
-        return cls(found[0]) if len(found) == 1 else None
+        """None also for a stack of several, and for the members of SB3's SubprocVecEnv."""
+        stack = list(layers(env))
+        found = [cls(layer) for layer in stack if is_normalizer(layer)]
+        if stack and own_attribute(vector := stack[-1], "env_fns"):
+            found += [cls(each, vector) for each in _normalizers(member_copy(vector))]
+        return found[0] if len(found) == 1 else None
+
+    def moments(self) -> Any:
+        """The mean, variance and count as they are now, or were when last within reach."""
+        if self.remote is not None:
+            with suppress(*_OUT_OF_REACH):
+                self.source.obs_rms = self.remote.get_attr("obs_rms")[0]
+        return self.source.obs_rms
 
     def __bool__(self) -> bool:
         """Whether it has seen an observation."""
-        return bool(self.source.obs_rms.count >= 1)
+        return bool(self.moments().count >= 1)
 
     def __call__(self, observation: Any) -> np.ndarray:
-        moments, epsilon = self.source.obs_rms, self.source.epsilon
+        moments, epsilon = self.moments(), self.source.epsilon
         if np.shape(observation) != moments.mean.shape:
             raise ValueError(
                 f"Expected an observation of shape {moments.mean.shape}, "
@@ -39,17 +54,21 @@ class Normalization(NamedTuple):
 
     def install(self, env: Any) -> None:
         """Give a frozen copy of these statistics to the normalizer in `env`, or in each member."""
-        own, found = self.source, self.of(env)
-        if found is None or found.source.obs_rms.mean.shape != own.obs_rms.mean.shape:
+        moments, epsilon, found = self.moments(), self.source.epsilon, self.of(env)
+        if found is None or found.source.obs_rms.mean.shape != moments.mean.shape:
             raise ValueError(
                 "The agent learnt from the output of NormalizeObservation, on observations of "
-                f"shape {own.obs_rms.mean.shape}. This environment needs one such wrapper, as in "
-                "training and in this process, to take the agent's statistics."
+                f"shape {moments.mean.shape}. This environment needs one such wrapper, as in "
+                "training and not in a SubprocVecEnv, to take the agent's statistics."
             )
-        if found.source is own:
+        if found.source is self.source or (found.remote and found.remote is self.remote):
             return
+        if found.remote:
+            # Only `obs_rms` can be set from here: NormalizeReward has the other two names as well.
+            var = moments.var + (epsilon - found.source.epsilon)
+            found.remote.set_attr("obs_rms", _FrozenMoments(moments.mean, var, moments.count))
         for wrapper in _normalizers(env):
-            wrapper.obs_rms, wrapper.epsilon = copy.deepcopy(own.obs_rms), own.epsilon
+            wrapper.obs_rms, wrapper.epsilon = copy.deepcopy(moments), epsilon
             wrapper.update_running_mean = False
 
     def is_installed(self, env: Any) -> bool:
@@ -57,7 +76,7 @@ class Normalization(NamedTuple):
         return found is not None and found.settings() == self.settings()
 
     def settings(self) -> dict[str, Any]:
-        moments = self.source.obs_rms
+        moments = self.moments()
         numbers = {"mean": moments.mean, "var": moments.var, "count": moments.count}
         return plain({**numbers, "dtype": moments.mean.dtype.name, "epsilon": self.source.epsilon})
 
@@ -73,6 +92,21 @@ class Normalization(NamedTuple):
         moments.mean, moments.var = mean, var
         epsilon = positive("epsilon", settings["epsilon"])
         return cls(SimpleNamespace(obs_rms=moments, epsilon=epsilon))
+
+
+@dataclass
+class _FrozenMoments:
+    mean: np.ndarray
+    var: np.ndarray
+    count: float
+
+    def update(self, _: np.ndarray) -> None:
+        pass
+
+
+def has_fresh_normalizer(env: Any) -> bool:
+    """Whether one in this process has yet to see an observation."""
+    return not all(map(Normalization, _normalizers(env)))
 
 
 def is_normalizer(layer: Any) -> bool:

@@ -8,7 +8,7 @@ from gym_features.coders import Coder
 from gym_features.coders.spaces import describe_space, space_from_description
 from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.coding import CODINGS, Coding
-from gym_features.wrappers.normalization import Normalization, is_normalizer
+from gym_features.wrappers.normalization import Normalization, has_fresh_normalizer, is_normalizer
 from gym_features.wrappers.stack import (
     action_space_of,
     alters_observations,
@@ -44,7 +44,8 @@ class Wrapping(NamedTuple):
             levels, actions = (
                 base.get_attr(name)[0] if has_menu else None for name in ("levels", "raw_actions")
             )
-            return cls(levels, actions, None, None, None)
+            normalizes = any(base.env_is_wrapped(gym.wrappers.NormalizeObservation))
+            return cls(levels, actions, [_NORMALIZER] if normalizes else None, None, None)
         if stack and own_attribute(stack[-1], "env_fns"):
             stack += layers(member_copy(stack[-1]))
         menus = [layer for layer in stack if own_attribute(layer, "raw_actions") is not None]
@@ -53,12 +54,23 @@ class Wrapping(NamedTuple):
         preprocessing = [name for name in altering if name not in _REARRANGING]
         others = [layer for layer in stack if isinstance(layer, Coding)][1:]
         others += [layer for layer in stack if _alters_actions(layer) and layer not in menus[:1]]
-        return cls(levels, actions, preprocessing, list(map(_name, others)), Normalization.of(env))
+        normalization = Normalization.of(env) if _NORMALIZER in altering else None
+        return cls(levels, actions, preprocessing, list(map(_name, others)), normalization)
 
     @property
     def only_normalizes(self) -> bool:
         """Whether `normalization` is all that was done to the observations."""
         return bool(self.normalization) and self.preprocessing == [_NORMALIZER]
+
+    @property
+    def normalizes(self) -> bool:
+        """Whether there was a `NormalizeObservation`, be its statistics known or not."""
+        return _NORMALIZER in (self.preprocessing or ())
+
+    def catch_up(self) -> None:
+        """Fetch statistics that live in other processes, which the user may close before saving."""
+        if self.normalization is not None:
+            self.normalization.moments()
 
     def apply(self, env: Any, coder: Coder | None) -> Any:
         """`env`, single or vector, with what it lacks of this wrapping and of `coder`'s coding."""
@@ -69,6 +81,12 @@ class Wrapping(NamedTuple):
         self.check(found, strict=coder is not None and coder.kind in CODINGS and not is_coded)
         if self.normalization:
             self.normalization.install(env)
+        elif self.normalizes and self.normalization is None and has_fresh_normalizer(env):
+            raise ValueError(
+                "The agent could not keep the statistics of NormalizeObservation, as it learnt "
+                "under two of them or in a SubprocVecEnv, and this environment's have seen "
+                "nothing. Give each the `obs_rms` of training: envs.get_attr('obs_rms')[0]."
+            )
         if self.action_levels is not None and found.action_levels is None:
             env = self._with_menu(env)
         return apply_coder(coder, env)

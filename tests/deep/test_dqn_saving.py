@@ -1,6 +1,8 @@
 import io
 import subprocess
 import sys
+import warnings
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import gymnasium as gym
@@ -87,15 +89,33 @@ def test_another_coding_is_refused(model, path, make):
         model.set_env(make())
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.skipif(sys.platform != "linux", reason="forks, to save importing torch again")
-def test_the_coder_is_found_in_worker_processes(model, path):
-    envs = SubprocVecEnv([lambda: car(**CODING)] * 2, start_method="fork")
-    try:
-        assert DQN("CodedPolicy", envs).coder == model.coder
-        assert DQN.load(path, envs).learn(64).replay_buffer.size() == 32
-    finally:
-        envs.close()
+@pytest.fixture
+def in_workers():
+    if sys.platform != "linux":
+        pytest.skip("forks, to save importing torch again")
+    with ExitStack() as cleanup, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        yield lambda make: cleanup.enter_context(closing(SubprocVecEnv([make] * 2, "fork")))
+
+
+def test_the_coder_is_found_in_worker_processes(model, path, in_workers):
+    envs = in_workers(lambda: car(**CODING))
+    assert DQN("CodedPolicy", envs).coder == model.coder
+    assert DQN.load(path, envs).learn(64).replay_buffer.size() == 32
+
+
+def test_statistics_left_in_worker_processes_must_be_given(in_workers):
+    def normalized():
+        return gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0"))
+
+    envs, env = in_workers(normalized), normalized()
+    model = DQN("MlpPolicy", envs).learn(8)
+    with pytest.raises(ValueError, match="which this environment lacks"):
+        gf.evaluate(model, "MountainCar-v0")
+    with pytest.raises(ValueError, match="could not keep the statistics"):
+        gf.evaluate(model, env)
+    env.obs_rms = envs.get_attr("obs_rms")[0]
+    assert gf.evaluate(model, env, episodes=1).mean == -200
 
 
 def test_sb3_and_we_open_each_others_files(model, path):

@@ -1,5 +1,6 @@
 """Gymnasium's wrappers around ours, and what an agent remembers of them."""
 
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium as gym
@@ -83,11 +84,47 @@ def test_a_controller_refuses_wrappers_that_it_would_skip():
         gf.controller(Sarsa(gf.OneHot(gf.StateAggregation(car()))))
 
 
-def test_each_member_of_a_vector_gets_the_statistics(normalized):
-    envs = gym.make_vec("MountainCar-v0", 2, "sync", wrappers=[wrappers.NormalizeObservation])
+def normalizing_members(mode, *outside):
+    # NormalizeReward has attributes of the same names.
+    inside = [lambda env: wrappers.NormalizeObservation(env, 1e-3), wrappers.NormalizeReward]
+    return closing(gym.make_vec("MountainCar-v0", 2, mode, wrappers=[*inside, *outside]))
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_each_member_of_a_vector_gets_the_statistics(normalized, mode):
     single = normalized.wrap(car())
     expected = [single.reset(seed=seed)[0] for seed in (7, 8)]
-    np.testing.assert_array_equal(normalized.wrap(envs).reset(seed=7)[0], expected)
+    with normalizing_members(mode) as envs:
+        np.testing.assert_array_equal(normalized.wrap(envs).reset(seed=7)[0], expected)
+        assert {each.count for each in envs.get_attr("obs_rms")} == {single.env.obs_rms.count}
+        assert all(envs.get_attr("update_running_mean"))  # of the rewards
+
+
+def test_statistics_are_saved_from_other_processes_even_after_they_end(tmp_path):
+    def saved(mode):
+        with normalizing_members(mode, coded) as envs:
+            agent = Sarsa(envs, seed=0).learn(100)
+            agent.set_env(envs)
+            agent.learn(500, lambda _: agent.save(tmp_path / "midway"), callback_interval=300)
+        agent.save(tmp_path / "final")
+        found = [gf.load(tmp_path / name).wrap(car()).env for name in ("midway", "final")]
+        return [(each.obs_rms.count, *each.obs_rms.mean, each.epsilon) for each in found]
+
+    midway, final = saved("async")
+    assert [midway, final] == saved("sync")
+    assert 200 < midway[0] < 300 < final[0]
+
+
+def test_an_agent_without_its_statistics_refuses_fresh_ones():
+    def twice():
+        return wrappers.NormalizeObservation(wrappers.NormalizeObservation(car()))
+
+    agent = Sarsa(coded(twice())).learn(10)
+    with pytest.raises(ValueError, match="could not keep the statistics"):
+        gf.evaluate(agent, twice())
+    count = agent.env.env.obs_rms.count
+    gf.evaluate(agent, episodes=1)
+    assert agent.env.env.obs_rms.count == count
 
 
 def test_observations_of_another_meaning_are_refused(normalized):

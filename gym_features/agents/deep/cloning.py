@@ -108,6 +108,7 @@ class BehaviorCloning(Clone):
             # Labels can be costly, so those of an interrupted round are kept.
             if rollout.has_steps:
                 keep(rollout.take())
+        self.interface.wrapping.catch_up()
         return self
 
     def pretrain(
