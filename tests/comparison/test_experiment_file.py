@@ -124,6 +124,8 @@ def test_other_ways_of_saving_and_typing_give_the_same_runs(saved):
         (SMALLEST.replace("= 30", "=\xa030"), r"in 'seeds =\xa030'"),
         ("episodes = 0\n" + SMALLEST, "episodes must be a whole number"),
         (SMALLEST.encode("utf-16"), "not UTF-8"),
+        (SMALLEST + 'coder = "aggregation"\nedges = [[-0.5, 0], [0]]', "another pair of brackets"),
+        (SMALLEST + 'coder = "coarse"\ncenters = [[-0.5, 0], [0, 0]]', "another pair of brackets"),
         (SMALLEST + "".join(f"x{n} = [1, 2]\n" for n in range(60)), "Use smaller grids"),
         pytest.param(SMALLEST + "#" * 2**20, "too large", id="huge"),
     ],

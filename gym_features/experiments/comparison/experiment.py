@@ -88,7 +88,8 @@ class _Checker:
         _check_size(sum(contender.size for contender in field), len(seeds))
         entries = []
         for contender in field:
-            with self._noting(f"{_heading('agents', contender.agent)} on {contender.task.name}"):
+            place = f"{_heading('agents', contender.agent)} on {contender.task.name}"
+            with self._noting(place), grid.pointing_out_brackets(contender.settings):
                 entries.append(self._entry(contender))
         if not self.problems:
             with self._noting("The experiment"):

@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 # One value of these is itself a list, which is easily typed where it would be taken for a grid.
@@ -16,6 +17,8 @@ _LIST_DEPTH = {
     "groups": 2,
     "offsets": 2,
 }
+# So is one of these, but how deep depends on the space, so only a refusal shows the mistake.
+_LAYOUTS = ("centers", "edges")
 
 
 def grid_size(table: Mapping[str, Any]) -> int:
@@ -38,6 +41,19 @@ def grid_points(table: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], dict
                 inner = inner.setdefault(part, {})
             inner[name] = value
         yield nested, dict(zip(map(".".join, choices), values, strict=True))
+
+
+@contextmanager
+def pointing_out_brackets(table: Mapping[str, Any]) -> Iterator[None]:
+    """Add the cure to the refusal of a layout that was taken apart as a grid."""
+    try:
+        yield
+    except ValueError as error:
+        for name in _LAYOUTS:
+            if name in str(error) and isinstance(table.get(name), list):
+                cure = f"A list is a grid: one value of {name} needs another pair of brackets."
+                raise ValueError(f"{error} {cure}") from None
+        raise
 
 
 def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
