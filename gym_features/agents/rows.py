@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_features.coders.layout import Layout
-from gym_features.coders.spaces import numeric_parts
+from gym_features.coders.spaces import is_numeric, numeric_parts, paths_and_leaves
 from gym_features.jit import bind, records
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -36,7 +36,12 @@ class RowFormat:
         self.space, self.role = space, role
         self._leaves: list[_Leaf] = []
         self.width = 0
-        for path, leaf in _leaves_of(space, role):
+        for path, leaf in paths_and_leaves(space):
+            if not is_numeric(leaf):
+                raise TypeError(
+                    f"The {role} space holds {leaf}, which has no fixed size. Use Box, Discrete, "
+                    "MultiDiscrete, MultiBinary, or a Tuple or Dict of those."
+                )
             size = int(np.prod(leaf.shape))
             self._leaves.append(_Leaf(path, leaf, slice(self.width, self.width + size)))
             self.width += size
@@ -189,21 +194,6 @@ def _range_of(dtype: np.dtype) -> tuple[float, float]:
         return 0, 1
     info = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     return max(float(info.min), -_LARGEST), min(float(info.max), _LARGEST)
-
-
-def _leaves_of(space: spaces.Space, role: str) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    if isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        yield (), space
-    elif isinstance(space, spaces.Tuple | spaces.Dict):
-        members = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        for key, member in members:
-            for path, leaf in _leaves_of(member, role):
-                yield (key, *path), leaf
-    else:
-        raise TypeError(
-            f"The {role} space holds {space}, which has no fixed size. Use Box, Discrete, "
-            "MultiDiscrete, MultiBinary, or a Tuple or Dict of those."
-        )
 
 
 def _nested(space: spaces.Space, parts: Iterator[Any]) -> Any:

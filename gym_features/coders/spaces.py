@@ -16,14 +16,24 @@ _LEAF_FIELDS: dict[Any, tuple[str, ...]] = {
 }
 
 
-def leaves_of(space: Any) -> Iterator[Any]:
+def paths_and_leaves(space: Any, *path: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each part that is no Tuple or Dict, with the keys that lead to it."""
     if isinstance(space, spaces.Tuple | spaces.Dict):
-        for part in space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces:
-            yield from leaves_of(part)
-    elif isinstance(space, tuple(_LEAF_FIELDS)):
-        yield space
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from paths_and_leaves(part, *path, key)
     else:
-        raise _unsupported(space)
+        yield path, space
+
+
+def is_numeric(leaf: Any) -> bool:
+    return isinstance(leaf, tuple(_LEAF_FIELDS))
+
+
+def leaves_of(space: Any) -> Iterator[Any]:
+    for _, leaf in paths_and_leaves(space):
+        if not is_numeric(leaf):
+            raise _unsupported(leaf)
+        yield leaf
 
 
 def numeric_parts(space: Any) -> Any:

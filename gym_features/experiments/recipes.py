@@ -126,9 +126,7 @@ def _resolve(
     shorthands = _EXPLORATION_AMOUNTS if "exploration" in agent_names else ()
     for key in settings:
         one_of("setting", key, (*agent_names, *coder_names, *shorthands, "action_levels"))
-    levels = settings.get(
-        "action_levels", 3 if _needs_menu(kind.family, env.action_space) else None
-    )
+    levels = settings.get("action_levels", usual_levels(kind.family, env.action_space))
     if not tuned_steps or coder != tuned_coder:
         actions = _action_count(env.action_space, levels)
         tuned = fallback.coder_settings(kind.family, coder, actions, settings)
@@ -156,10 +154,13 @@ def _resolve(
     )
 
 
-def _needs_menu(family: str, actions: gym.Space) -> bool:
+def usual_levels(family: str, actions: gym.Space) -> int | None:
+    """The levels of the `DiscreteActions` that such an agent needs, if any."""
     if isinstance(actions, gym.spaces.Discrete):
-        return family == "dqn" and bool(actions.start)  # SB3 counts from 0
-    return family in ("td", "planning", "dqn")
+        needs_menu = family == "dqn" and actions.start  # SB3 counts from 0
+    else:
+        needs_menu = family in ("td", "planning", "dqn")
+    return 3 if needs_menu else None
 
 
 def _action_count(actions: gym.Space, levels: Any) -> int:

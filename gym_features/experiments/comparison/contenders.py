@@ -18,7 +18,14 @@ from gym_features.experiments.catalog import AGENTS
 from gym_features.experiments.comparison.judge import Judge
 from gym_features.experiments.comparison.plan import Task
 from gym_features.experiments.comparison.user_code import import_object
-from gym_features.experiments.recipes import CODERS, Recipe, as_typed, coder_parameters, recipe_for
+from gym_features.experiments.recipes import (
+    CODERS,
+    Recipe,
+    as_typed,
+    coder_parameters,
+    recipe_for,
+    usual_levels,
+)
 from gym_features.experiments.untuned import Untuned
 from gym_features.experiments.zoo import zoo_settings
 from gym_features.lazy import import_optional
@@ -88,8 +95,8 @@ def resolve(kind: str, task: Task, untuned: Untuned, given: dict[str, Any]) -> R
     coder = one_of("coder", as_typed(coder), CODERS)
     coder_names = coder_parameters(coder)
     coder_settings = {name: settings.pop(name) for name in coder_names if name in settings}
-    needs_menu = kind == "sb3-dqn" and not isinstance(sample.action_space, gym.spaces.Discrete)
-    levels = settings.pop("action_levels", 3 if needs_menu else None)
+    usual = usual_levels("dqn", sample.action_space) if kind == "sb3-dqn" else None
+    levels = settings.pop("action_levels", usual)
     also = ("n_envs", "normalize") if is_sb3 else ()
     _check_settings(load_maker(kind), settings, (*coder_names, "action_levels", *also))
     if is_sb3:
