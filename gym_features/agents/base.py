@@ -83,7 +83,10 @@ class LinearAgent(AgentState):
         path, pace = self._start_path(compiled), Pace()
         self.is_learning = True
         try:
-            with progress_shown(progress_bar, budget[by_episodes], "Learning") as show:
+            with (
+                self.interface.wrapping.learning(),
+                progress_shown(progress_bar, budget[by_episodes], "Learning") as show,
+            ):
                 while (now := self.num_timesteps) < last_step and self.num_episodes < last_episode:
                     until = min(now + pace.steps, next_call, last_step)
                     with pace.timing(until - now):
@@ -97,7 +100,6 @@ class LinearAgent(AgentState):
         finally:
             self.is_learning = False
             self._start_lanes(1)
-        self.interface.wrapping.catch_up()
         return self
 
     def update(
@@ -123,6 +125,7 @@ class LinearAgent(AgentState):
         Returns:
             The action to take next, exploration included, or None if the episode has ended.
         """
+        self.interface.wrapping.follow_statistics()
         layout = self.interface.reader.layout
         point = np.array(layout.point(observation), float)
         next_point = np.array(layout.point(next_observation), float)

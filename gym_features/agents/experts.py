@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gym_features.agents.foreign import mask_method_for, normalizer_for
 from gym_features.agents.rollouts import Scene
 from gym_features.envs.driving.base import DrivingEnv
 from gym_features.wrappers.actions import action_menu
@@ -118,6 +119,10 @@ class Teacher:
         if self._predicts:
             self._takes = set(inspect.signature(self._expert.predict).parameters)
             self._coder = self._coder_for_raw_observations()
+            self._normalize = normalizer_for(self._expert, scene.env)
+            self._read_masks = None
+            if "action_masks" in self._takes:
+                self._read_masks = mask_method_for(self._expert, scene.env)
             if self._wrapping:
                 self._check_observations()
         self._reads_state = isinstance(self._expert, StateExpert)
@@ -167,11 +172,16 @@ class Teacher:
         observations = scene.observations.batch(scene.rows.copy())
         if self._coder is not None:
             observations = self._coder.encode(observations)
+        if self._normalize:
+            observations = self._normalize(observations)
+        masks = scene.action_masks
+        if self._read_masks:
+            masks = np.reshape(self._read_masks(), (scene.size, -1))
         offered = {
             "state": self.memory,
             "episode_start": scene.starts,
             "deterministic": True,
-            "action_masks": scene.action_masks,
+            "action_masks": masks,
         }
         taken = {name: value for name, value in offered.items() if name in self._takes}
         actions = self._expert.predict(observations, **taken)
@@ -207,7 +217,7 @@ class Teacher:
                 "The expert learnt from normalized observations, and needs the same statistics. "
                 "Use the environment that expert.wrap(env) gives."
             )
-        wrapping.check(wrapping.of(env), strict=self._coder is not None)
+        wrapping.check(wrapping.of(env), strict=find_coder(env) is None)
 
     def _coder_for_raw_observations(self) -> Any:
         """The expert's own coder, if the environment does not apply it."""

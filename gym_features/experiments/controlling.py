@@ -23,7 +23,7 @@ def controller(agent: Any, deterministic: bool = True) -> Callable[..., Any]:
     if has_stock_predict(agent):
         policy = kernel_policy(agent, coder, deterministic)
     else:
-        policy = predicting_policy(agent, agent.action_space, deterministic)
+        policy = predicting_policy(agent, None, deterministic)
         if coder is not None and coder.kind in CODINGS:
             steps.append(coder.encode)
     menu = None

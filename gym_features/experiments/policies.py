@@ -9,6 +9,7 @@ import numpy as np
 
 from gym_features.agents.control import ControlAgent
 from gym_features.agents.exploration import NO_MASK
+from gym_features.agents.foreign import mask_method_for, normalizer_for
 from gym_features.agents.predicting import choose_for_point
 from gym_features.coders import Coder
 from gym_features.coders.layout import BadObservation
@@ -18,20 +19,23 @@ from gym_features.jit import bind
 Policy = Callable[[Any, dict, bool], Any]
 
 
-def predicting_policy(agent: Any, actions: gym.Space, deterministic: bool) -> Policy:
-    """Asks anything with SB3's `predict`, or a function from observation to action."""
+def predicting_policy(agent: Any, env: gym.Env | None, deterministic: bool) -> Policy:
+    """Asks anything with SB3's `predict`, or a function. Only our own agents need no `env`."""
     if not hasattr(agent, "predict"):
         return lambda observation, info, starting: agent(observation)
     takes_masks = "action_masks" in inspect.signature(agent.predict).parameters
-    is_discrete = isinstance(actions, gym.spaces.Discrete)
+    is_discrete = isinstance((agent if env is None else env).action_space, gym.spaces.Discrete)
+    normalize = normalizer_for(agent, env)
+    read_mask = mask_method_for(agent, env) if takes_masks else None
     flags = np.array([False]), np.array([True])
     memory = None
 
     def act(observation: Any, info: dict, starting: bool) -> Any:
         nonlocal memory
+        info = {"action_mask": read_mask()} if read_mask else info
         masked = takes_masks and "action_mask" in info
         action, memory = agent.predict(
-            observation,
+            normalize(observation) if normalize else observation,
             state=None if starting else memory,
             episode_start=flags[starting],
             deterministic=deterministic,

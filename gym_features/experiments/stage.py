@@ -98,7 +98,7 @@ class Stage:
     @cached_property
     def _policy(self) -> Policy:
         if self._coder is None:
-            return predicting_policy(self.agent, self.env.action_space, self.deterministic)
+            return predicting_policy(self.agent, self.env, self.deterministic)
         return kernel_policy(self.agent, self._coder, self.deterministic)
 
     def _rewind(self) -> None:

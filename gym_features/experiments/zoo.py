@@ -158,8 +158,7 @@ def zoo_model(
 ) -> "BaseAlgorithm":
     """An untrained stock SB3 model on raw observations, set up as the Zoo would.
 
-    Train it for `zoo_settings(...).total_timesteps`, since its schedules span that run, and judge
-    it through `ZooPredictor`.
+    Train it for `zoo_settings(...).total_timesteps`, since its schedules span that run.
     """
     import stable_baselines3
     from stable_baselines3.common.env_util import make_vec_env
@@ -171,21 +170,3 @@ def zoo_model(
         env = VecNormalize(env, gamma=settings.arguments.get("gamma", 0.99))
     model_class: type[BaseAlgorithm] = getattr(stable_baselines3, algorithm.upper())
     return model_class("MlpPolicy", env, seed=seed, device="cpu", **deepcopy(settings.arguments))
-
-
-@dataclass(frozen=True)
-class ZooPredictor:
-    """A `zoo_model` that takes raw observations, normalizing them if it was trained that way."""
-
-    model: "BaseAlgorithm"
-
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = False,
-    ) -> tuple[Any, Any]:
-        if (normalizer := self.model.get_vec_normalize_env()) is not None:
-            observation = normalizer.normalize_obs(observation)
-        return self.model.predict(observation, state, episode_start, deterministic)

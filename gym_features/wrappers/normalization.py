@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -19,9 +19,11 @@ _STATE = ("obs_rms", "epsilon", "update_running_mean")
 _OUT_OF_REACH = (ClosedEnvironmentError, AlreadyPendingCallError, EOFError, OSError)
 
 
-class Normalization(NamedTuple):
+@dataclass(eq=False)
+class Normalization:
     source: Any  # the wrapper itself, whose statistics may still move, or what was saved of it
     remote: Any = None  # an AsyncVectorEnv; `source` is then a copy of its first member's wrapper
+    _held: Any = None
 
     @classmethod
     def of(cls, env: Any) -> Self | None:
@@ -33,11 +35,20 @@ class Normalization(NamedTuple):
         return found[0] if len(found) == 1 else None
 
     def moments(self) -> Any:
-        """The mean, variance and count as they are now, or were when last within reach."""
+        """The mean, variance and count: as held, or else as they were when last within reach."""
+        if self._held is not None:
+            return self._held
         if self.remote is not None:
             with suppress(*_OUT_OF_REACH):
                 self.source.obs_rms = self.remote.get_attr("obs_rms")[0]
         return self.source.obs_rms
+
+    def hold(self) -> None:
+        """Keep to the present statistics, whatever the wrapper goes on to see."""
+        self._held = copy.deepcopy(self.moments())
+
+    def follow(self) -> None:
+        self._held = None
 
     def __bool__(self) -> bool:
         """Whether it has seen an observation."""
@@ -61,7 +72,8 @@ class Normalization(NamedTuple):
                 f"shape {moments.mean.shape}. This environment needs one such wrapper, as in "
                 "training and not in a SubprocVecEnv, to take the agent's statistics."
             )
-        if found.source is self.source or (found.remote and found.remote is self.remote):
+        is_own = found.source is self.source or (found.remote and found.remote is self.remote)
+        if is_own and found.settings() == self.settings():
             return
         if found.remote:
             # Only `obs_rms` can be set from here: NormalizeReward has the other two names as well.

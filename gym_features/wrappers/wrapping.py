@@ -1,5 +1,7 @@
 """What lay between an agent and its environment besides the coding, and putting that back."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
@@ -7,8 +9,9 @@ import gymnasium as gym
 from gym_features.coders import Coder
 from gym_features.coders.spaces import describe_space, space_from_description
 from gym_features.wrappers.actions import DiscreteActions
-from gym_features.wrappers.coding import CODINGS, Coding
+from gym_features.wrappers.coding import Coding
 from gym_features.wrappers.normalization import Normalization, has_fresh_normalizer, is_normalizer
+from gym_features.wrappers.remote import remote_wrappers
 from gym_features.wrappers.stack import (
     action_space_of,
     alters_observations,
@@ -25,6 +28,9 @@ _NORMALIZER = "NormalizeObservation"
 _NORMALIZERS = {_NORMALIZER, "VecNormalize"}
 # These keep the values, so either their lack shows in the space's shape or it does no harm.
 _REARRANGING = {"FlattenObservation", "ReshapeObservation", "FilterObservation"}
+_DOING_WITHOUT = (
+    "If you mean to do without, add the coding yourself, or give a function that calls `predict`."
+)
 
 
 class Wrapping(NamedTuple):
@@ -38,15 +44,11 @@ class Wrapping(NamedTuple):
 
     @classmethod
     def of(cls, env: Any) -> Self:
-        stack = list(layers(env))
-        if stack and own_attribute(base := stack[-1], "remotes"):  # SB3's, in other processes
-            has_menu = any(base.env_is_wrapped(DiscreteActions))
-            levels, actions = (
-                base.get_attr(name)[0] if has_menu else None for name in ("levels", "raw_actions")
-            )
-            normalizes = any(base.env_is_wrapped(gym.wrappers.NormalizeObservation))
-            return cls(levels, actions, [_NORMALIZER] if normalizes else None, None, None)
-        if stack and own_attribute(stack[-1], "env_fns"):
+        stack, is_whole = list(layers(env)), True
+        if stack and own_attribute(stack[-1], "remotes"):
+            stand_ins = remote_wrappers(stack[-1])
+            stack, is_whole = [*stack, *filter(None, stand_ins)], all(stand_ins)
+        elif stack and own_attribute(stack[-1], "env_fns"):
             stack += layers(member_copy(stack[-1]))
         menus = [layer for layer in stack if own_attribute(layer, "raw_actions") is not None]
         levels, actions = (menus[0].levels, menus[0].raw_actions) if menus else (None, None)
@@ -55,7 +57,8 @@ class Wrapping(NamedTuple):
         others = [layer for layer in stack if isinstance(layer, Coding)][1:]
         others += [layer for layer in stack if _alters_actions(layer) and layer not in menus[:1]]
         normalization = Normalization.of(env) if _NORMALIZER in altering else None
-        return cls(levels, actions, preprocessing, list(map(_name, others)), normalization)
+        names = list(map(_name, others)) if is_whole else None
+        return cls(levels, actions, preprocessing, names, normalization)
 
     @property
     def only_normalizes(self) -> bool:
@@ -67,10 +70,19 @@ class Wrapping(NamedTuple):
         """Whether there was a `NormalizeObservation`, be its statistics known or not."""
         return _NORMALIZER in (self.preprocessing or ())
 
-    def catch_up(self) -> None:
-        """Fetch statistics that live in other processes, which the user may close before saving."""
+    @contextmanager
+    def learning(self) -> Iterator[None]:
+        """Follow the environment's statistics, and then hold them: it may be closed or reused."""
+        self.follow_statistics()
+        try:
+            yield
+        finally:
+            if self.normalization is not None:
+                self.normalization.hold()
+
+    def follow_statistics(self) -> None:
         if self.normalization is not None:
-            self.normalization.moments()
+            self.normalization.follow()
 
     def apply(self, env: Any, coder: Coder | None) -> Any:
         """`env`, single or vector, with what it lacks of this wrapping and of `coder`'s coding."""
@@ -78,7 +90,7 @@ class Wrapping(NamedTuple):
         if self.only_normalizes and not (is_coded or is_vector(env) or _is_altered(env)):
             env = gym.wrappers.NormalizeObservation(env)
         found = self.of(env)
-        self.check(found, strict=coder is not None and coder.kind in CODINGS and not is_coded)
+        self.check(found, strict=not is_coded)
         if self.normalization:
             self.normalization.install(env)
         elif self.normalizes and self.normalization is None and has_fresh_normalizer(env):
@@ -95,12 +107,15 @@ class Wrapping(NamedTuple):
         """The wrapping of `env`, where the agent is to learn on with its statistics."""
         if self.normalization:
             self.normalization.install(env)
-        return self.of(env)
+        moved = self.of(env)
+        if self.normalization and moved.normalization:
+            moved.normalization.hold()
+        return moved
 
     def check(self, found: "Wrapping", strict: bool) -> None:
-        """Raise ValueError if observations under `found` would mean something else.
+        """Raise ValueError if observations or actions under `found` would mean something else.
 
-        `strict` is for when we add the coding: who codes by hand says that the input is right.
+        `strict` is for an uncoded environment: who codes by hand says that the wrappers are right.
         """
         if self.preprocessing is None or found.preprocessing is None:
             return
@@ -111,13 +126,20 @@ class Wrapping(NamedTuple):
                 "environment's would mean something else to it. Take that wrapper off."
             )
         lacking = ours - theirs - _NORMALIZERS if strict else set()
-        cure = "Wrap it as in training or, if you mean to do without, add the coding yourself."
+        cure = f"Wrap it as in training. {_DOING_WITHOUT}"
         if ours & _NORMALIZERS and not theirs & _NORMALIZERS:
             lacking, cure = ours & _NORMALIZERS, "Wrap it as in training."
+            if "VecNormalize" in lacking:
+                cure = "Use a vector under that wrapper, as with SB3's evaluate_policy."
         if lacking:
             raise ValueError(
                 f"The agent learnt from the output of {' and '.join(sorted(lacking))}, which this "
                 f"environment lacks, so its observations would mean something else. {cure}"
+            )
+        if strict and (lacking := set(self.others or ()) - set(found.others or ())):
+            raise ValueError(
+                f"The agent learnt under {' and '.join(sorted(lacking))}, which this environment "
+                f"lacks. Give it the codings and action wrappers of training. {_DOING_WITHOUT}"
             )
 
     def settings(self) -> dict[str, Any]:

@@ -167,12 +167,3 @@ def _as_the_zoo_spells(value):
     if isinstance(value, dict):
         return f"dict(net_arch={value['net_arch']})"
     return f"lin_{value.start}" if isinstance(value, zoo.LinearDecay) else value
-
-
-def test_a_normalized_baseline_is_judged_on_raw_observations():
-    model = zoo.zoo_model("a2c", "MountainCar-v0", seed=0).learn(160)
-    space = gym.make("MountainCar-v0").observation_space
-    raw = np.random.default_rng(0).uniform(space.low, space.high, (50, 2)).astype(np.float32)
-    expected, _ = model.predict(model.env.normalize_obs(raw), deterministic=True)
-    assert (zoo.ZooPredictor(model).predict(raw, deterministic=True)[0] == expected).all()
-    assert (model.predict(raw, deterministic=True)[0] != expected).any()

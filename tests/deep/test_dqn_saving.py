@@ -11,7 +11,7 @@ import pytest
 import stable_baselines3 as sb3
 from deep.dqn_cases import Scripted, car, weights
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import SubprocVecEnv
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
 from toys import Sampler
 
 import gym_features as gf
@@ -102,6 +102,23 @@ def test_the_coder_is_found_in_worker_processes(model, path, in_workers):
     envs = in_workers(lambda: car(**CODING))
     assert DQN("CodedPolicy", envs).coder == model.coder
     assert DQN.load(path, envs).learn(64).replay_buffer.size() == 32
+
+
+@pytest.mark.filterwarnings("error")
+def test_wrappers_around_and_within_worker_processes_are_known(in_workers):
+    class Halved(gym.ObservationWrapper):
+        def observation(self, observation):
+            return observation / 2
+
+    def pendulum(wrap=lambda env: env):
+        return gf.DiscreteActions(wrap(gym.make("Pendulum-v1")), 5)
+
+    with pytest.raises(ValueError, match="Halved, which this environment lacks"):
+        gf.evaluate(DQN("MlpPolicy", in_workers(lambda: pendulum(Halved))), "Pendulum-v1")
+    envs = in_workers(pendulum)
+    with pytest.raises(ValueError, match="VecNormalize, which this environment lacks"):
+        gf.evaluate(DQN("MlpPolicy", VecNormalize(envs)), "Pendulum-v1")
+    assert gf.controller(DQN("MlpPolicy", envs))([1, 0, 0]).item() in (-2, -1, 0, 1, 2)
 
 
 def test_statistics_left_in_worker_processes_must_be_given(in_workers):

@@ -127,6 +127,37 @@ def test_an_agent_without_its_statistics_refuses_fresh_ones():
     assert agent.env.env.obs_rms.count == count
 
 
+def test_an_agent_keeps_its_statistics_when_its_environment_is_used_again():
+    env = coded(wrappers.NormalizeObservation(car()))
+
+    def kept(agent):
+        return agent.wrap(car()).env.obs_rms.count
+
+    first = Sarsa(env, seed=0).learn(100)
+    count = env.env.obs_rms.count
+    second = Sarsa(env, seed=1).learn(100)
+    assert kept(first) == count < kept(second) == env.env.obs_rms.count
+    assert kept(first.learn(100)) == env.env.obs_rms.count > kept(second)
+    second.update(env.reset()[0], 0, -1, env.step(0)[0])
+    assert kept(second) == env.env.obs_rms.count > kept(first)
+
+
+def test_an_agent_with_no_coding_needs_its_wrappers_too():
+    def lake():
+        return gym.make("FrozenLake-v1")
+
+    mirrored = Sarsa(wrappers.TransformObservation(lake(), lambda cell: 15 - cell, None))
+    with pytest.raises(ValueError, match="TransformObservation, which this environment lacks"):
+        gf.evaluate(mirrored, lake())
+    with pytest.raises(ValueError, match="TransformObservation, which this environment lacks"):
+        record_demonstrations(lake(), mirrored, steps=1)
+    turned = Sarsa(wrappers.TransformAction(lake(), lambda action: 3 - action, None))
+    with pytest.raises(ValueError, match="TransformAction, which this environment lacks"):
+        gf.evaluate(turned, lake())
+    assert gf.evaluate(turned, episodes=1).lengths > 0
+    assert gf.evaluate(lambda cell: turned.predict(cell)[0], lake(), episodes=1).lengths > 0
+
+
 def test_observations_of_another_meaning_are_refused(normalized):
     doubled = wrappers.TransformObservation(car(), lambda x: 2 * x, None)
     with pytest.raises(ValueError, match="TransformObservation, which this environment lacks"):

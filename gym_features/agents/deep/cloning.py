@@ -95,7 +95,10 @@ class BehaviorCloning(Clone):
 
         self.is_learning = True
         try:
-            with progress_shown(progress_bar, total, "Learning") as show:
+            with (
+                self.interface.wrapping.learning(),
+                progress_shown(progress_bar, total, "Learning") as show,
+            ):
                 done = 0
                 for steps in self._rounds(rollout, teacher, total):
                     keep(steps)
@@ -108,7 +111,6 @@ class BehaviorCloning(Clone):
             # Labels can be costly, so those of an interrupted round are kept.
             if rollout.has_steps:
                 keep(rollout.take())
-        self.interface.wrapping.catch_up()
         return self
 
     def pretrain(

@@ -142,7 +142,7 @@ class DQN(ActingDQN, SavedDQN):
         self._q = q_function_of(self.policy)
         self.is_learning = True
         try:
-            with self._q.threads():
+            with self.wrapping.learning(), self._q.threads():
                 return super().learn(total_timesteps, *args, **kwargs)
         except BaseException:
             self._last_obs = None  # the environment may have moved on from it

@@ -13,7 +13,6 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from gym_features.checks import flag, whole_number
 from gym_features.experiments.comparison.judge import Judge
-from gym_features.experiments.zoo import ZooPredictor
 
 __all__ = ["A2C", "DQN", "PPO", "make_model", "train_model"]
 
@@ -40,11 +39,9 @@ def make_model(
 
 
 def train_model(model: BaseAlgorithm, steps: int, judge: Judge) -> Any:
-    policy = model if model.get_vec_normalize_env() is None else ZooPredictor(model)
-
     def on_step(*_: Any) -> bool:
         # The newest step has not been learnt from yet.
-        judge.look(policy, model.num_timesteps - model.n_envs, model.n_envs)
+        judge.look(model, model.num_timesteps - model.n_envs, model.n_envs)
         # SB3 would finish its rollout, and learn from steps beyond the budget.
         return model.num_timesteps <= steps
 
@@ -52,4 +49,4 @@ def train_model(model: BaseAlgorithm, steps: int, judge: Judge) -> Any:
     model.learn(steps, callback=on_step)
     if not all(weights.isfinite().all() for weights in model.policy.parameters()):
         raise FloatingPointError("The network's weights are no longer finite. Lower learning_rate.")
-    return policy
+    return model

@@ -1,0 +1,65 @@
+"""Other libraries' models, as policies to judge and as experts."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.env_util import make_vec_env
+
+import gym_features as gf
+from gym_features.agents import ExpertPolicy, record_demonstrations
+from gym_features.experiments import zoo
+
+
+def test_a_model_gets_observations_as_its_vec_normalize_gave_them():
+    model = zoo.zoo_model("a2c", "MountainCar-v0", seed=0).learn(160)
+    moments = model.get_vec_normalize_env().obs_rms
+
+    def by_hand(raw):
+        scaled = (raw - moments.mean) / np.sqrt(moments.var + 1e-8)
+        return model.predict(scaled.clip(-10, 10), deterministic=True)[0]
+
+    def paying_the_action():
+        env = gym.make("MountainCar-v0")
+        step = env.step
+        env.step = lambda action: (step(action)[0], float(action), False, False, {})
+        return env
+
+    shown = record_demonstrations(gym.make("MountainCar-v0"), model, episodes=1, seed=0)
+    assert (shown.actions == by_hand(shown.observations)).all()
+    assert (shown.actions != model.predict(shown.observations, deterministic=True)[0]).any()
+    assert gf.evaluate(model, paying_the_action(), episodes=1).mean == shown.actions.sum()
+
+    normalized = model.env.reset()  # these must not be normalized twice
+    labels, _ = ExpertPolicy(model.env, model).predict(normalized)
+    assert (labels == model.predict(normalized, deterministic=True)[0]).all()
+    with pytest.raises(ValueError, match="NormalizeObservation may or may not"):
+        gf.evaluate(model, gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0")))
+
+
+class Picking(gym.Env):
+    """Each of four items may be taken once, which the observation does not show."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        self.left, self.steps = np.ones(4, bool), 0
+        return 0, {}
+
+    def step(self, action):
+        reward, self.left[action], self.steps = float(self.left[action]), False, self.steps + 1
+        return 0, reward, self.steps == 4, False, {}
+
+    def action_masks(self):
+        return self.left.copy()
+
+
+def test_masks_are_read_from_the_method_that_sb3_contrib_uses():
+    model = MaskablePPO("MlpPolicy", Picking(), seed=0)
+    assert gf.evaluate(model, gym.wrappers.TimeLimit(Picking(), 9), episodes=2).mean == 4
+    for env in (Picking(), gym.vector.SyncVectorEnv([Picking] * 2)):
+        assert record_demonstrations(env, model, episodes=4).episode_returns.tolist() == [4] * 4
+    envs = make_vec_env(Picking, 2)
+    expert, seen = ExpertPolicy(envs, model), envs.reset()
+    assert all(envs.step(expert.predict(seen)[0])[1].all() for _ in range(4))
