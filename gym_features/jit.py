@@ -32,13 +32,22 @@ Record = Any
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 # Callees inherit the other options.
 _INLINED = {"forceinline": True, "no_cfunc_wrapper": True}
+_kernels: set[Callable[..., Any]] = set()
 _methods: dict[tuple[type, str], Callable[..., Any]] = {}
 _entry_points: dict[Hashable, Callable[..., Any]] = {}
 
 
 def kernel(function: F) -> F:
     """Let other kernels call `function`. Called from Python, it stays plain Python."""
-    return register_jitable(**_INLINED)(function)
+    if function not in _kernels:
+        _kernels.add(register_jitable(**_INLINED)(function))
+        function._is_kernel = True  # type: ignore[attr-defined]
+    return function
+
+
+def is_kernel(function_or_struct: Any) -> bool:
+    """Whether it was decorated, here or in a process from which cloudpickle brought it."""
+    return "_is_kernel" in vars(function_or_struct)
 
 
 def allocating_kernel(function: F) -> F:
@@ -50,12 +59,12 @@ def allocating_kernel(function: F) -> F:
 
         @overload(function, jit_options={"_nrt": foreign, **_INLINED}, strict=False)
         def choose(struct: Any, *_: Any, foreign: bool = foreign) -> Any:
-            return function if _is_ours(struct.instance_class.__module__) != foreign else None
+            return function if is_ours(struct.instance_class.__module__) != foreign else None
 
     return function
 
 
-def _is_ours(module: str) -> bool:
+def is_ours(module: str) -> bool:
     return module.startswith(f"{__package__}.")
 
 
@@ -71,10 +80,18 @@ def compiled(struct: C) -> C:
         raise TypeError(
             f"@compiled needs a NamedTuple: write `class {struct.__name__}(NamedTuple)`."
         )
-    for name, member in vars(struct).items():
-        if inspect.isfunction(member) and member.__module__ != "collections":
-            _methods[struct, name] = kernel(member)
+    for name, method in methods_of(struct).items():
+        _methods[struct, name] = kernel(method)
+    struct._is_kernel = True  # type: ignore[attr-defined]
     return struct
+
+
+def methods_of(struct: type) -> dict[str, Any]:
+    return {
+        name: member
+        for name, member in vars(struct).items()
+        if inspect.isfunction(member) and member.__module__ != "collections"
+    }
 
 
 @infer_getattr
@@ -191,10 +208,10 @@ def _type_key(value: Any) -> Any:
 @global_compiler_lock
 def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:
     signature = tuple(map(numba.typeof, arguments))
-    modules = {function.__module__, *(struct.__module__ for struct in _structs(arguments))}
+    modules = {function.__module__, *(struct.__module__ for struct in structs_in(arguments))}
     cache = None
     # We cannot tell when a user's own code has changed, so that is compiled in each process.
-    if all(map(_is_ours, modules)):
+    if all(map(is_ours, modules)):
         stamped = stamped_copy(function, signature, modules)
         with contextlib.suppress(RuntimeError):  # no folder can be written to
             cache = FunctionCache(stamped)
@@ -212,12 +229,12 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callab
         numba.config.LOOP_VECTORIZE = vectorizing
 
 
-def _structs(value: Any) -> Iterator[type]:
+def structs_in(value: Any) -> Iterator[type]:
     if isinstance(value, tuple):
         if type(value) is not tuple:
             yield type(value)
         for member in value:
-            yield from _structs(member)
+            yield from structs_in(member)
 
 
 @functools.cache

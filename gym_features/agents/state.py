@@ -23,6 +23,7 @@ from gym_features.coders.base import Coder, check_feature_count
 from gym_features.coders.layout import BadObservation
 from gym_features.envs.simulation import NO_LIMIT
 from gym_features.jit import bind, enlarged, fixed_length, records
+from gym_features.pickling import writable
 from gym_features.randomness import new_stream
 from gym_features.wrappers.stack import is_vector
 
@@ -287,10 +288,7 @@ class AgentState:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # joblib hands large arrays to its workers as read-only maps.
-        for name, value in state.items():
-            frozen = isinstance(value, np.ndarray) and not value.flags.writeable
-            vars(self)[name] = np.array(value) if frozen else value
+        vars(self).update(writable(state), is_learning=False)
         self.rebuild_kernels()
 
     def _outputs(self) -> int:

@@ -19,6 +19,7 @@ import numpy as np
 from numba.core import errors, types
 from numba.extending import overload
 
+from gym_features.envs import user_kernels
 from gym_features.jit import Record, allocating_kernel, optional_method
 
 # `observation` and `legal` below are outputs. Without an action mask, `legal` is empty.
@@ -48,8 +49,9 @@ def action_mask(self: Any, state: Record, legal: np.ndarray) -> None:
 
 
 @contextmanager
-def explaining_failure(dynamics: Any, states: np.ndarray) -> Iterator[None]:
-    """Boil a failure to compile dynamics, often hundreds of lines long, down to its first cause."""
+def compiling(dynamics: Any, states: np.ndarray) -> Iterator[None]:
+    """Bind dynamics in here. A failure, often hundreds of lines long, is cut to its first cause."""
+    snapshot = user_kernels.prepare(dynamics)
     try:
         yield
     except (errors.NumbaError, KeyError) as error:
@@ -66,6 +68,7 @@ def explaining_failure(dynamics: Any, states: np.ndarray) -> Iterator[None]:
             "The class needs @gf.compiled, and each function that it calls @gf.kernel. Its fields "
             "must be numbers, arrays or tuples. `step` gives (observation, reward, terminated)."
         ) from None
+    user_kernels.remember(snapshot)
 
 
 def _copy(source: Any, target: np.ndarray) -> None:

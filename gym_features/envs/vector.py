@@ -12,8 +12,9 @@ from gymnasium.vector.utils import batch_space
 
 from gym_features.checks import whole_number
 from gym_features.envs.compiled import CompiledEnv, checked_actions
-from gym_features.envs.dynamics import explaining_failure, reset_dynamics, step_dynamics
+from gym_features.envs.dynamics import compiling, reset_dynamics, step_dynamics
 from gym_features.jit import bind, kernel, records
+from gym_features.pickling import Rebinding
 from gym_features.randomness import address_of, generator_at
 
 MAX_MEMBERS = 2**20
@@ -30,7 +31,7 @@ class _Batch(NamedTuple):
     time_limit: int
 
 
-class CompiledVectorEnv(gym.vector.VectorEnv):
+class CompiledVectorEnv(Rebinding, gym.vector.VectorEnv):
     """Steps all members in one compiled call, with the same results as a `SyncVectorEnv` of them.
 
     Args:
@@ -60,10 +61,9 @@ class CompiledVectorEnv(gym.vector.VectorEnv):
         self.single_action_space = single.action_space
         self.observation_space = batch_space(single.observation_space, count)
         self.action_space = batch_space(single.action_space, count)
-        self.states = np.zeros(count, single.states.dtype)
         limit = 2**62 if max_episode_steps in (None, -1) else max_episode_steps
         self._batch = _Batch(
-            self.states,
+            np.zeros(count, single.states.dtype),
             np.zeros((count, single._observation.size), single._observation.dtype),
             np.zeros((count, single._legal.size), np.int8),
             records(count, steps=int, ended=bool),
@@ -71,6 +71,11 @@ class CompiledVectorEnv(gym.vector.VectorEnv):
         )
         self._all = np.ones(count, bool)
         self._generators: list[np.random.Generator] = []
+
+    @property
+    def states(self) -> np.ndarray:
+        """Each member's live state."""
+        return self._batch.states
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict | None = None
@@ -150,17 +155,14 @@ class CompiledVectorEnv(gym.vector.VectorEnv):
     def close_extras(self, **_: Any) -> None:
         self.single.close()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._bind(self._generators)
-
-    def _bind(self, generators: list[np.random.Generator]) -> None:
-        """Point the kernels at this object's own generators."""
+    def _bind(self, generators: list[np.random.Generator] | None = None) -> None:
+        """Point the kernels at these generators, or at this object's own."""
+        generators = generators or self._generators
         self._addresses = np.array(list(map(address_of, generators)), np.int64)
         fixed = (self.single.dynamics, self._batch, self._addresses)
         flags, indices, choices = np.zeros(1, bool), np.zeros(1, np.int64), self.single._actions
         actions = indices if choices else np.zeros((1, 1))
-        with explaining_failure(self.single.dynamics, self.states):
+        with compiling(self.single.dynamics, self.states):
             self._reset = bind(_reset_members, *fixed, like=(flags,))
             self._step = bind(_step_members, *fixed, like=(actions, np.zeros(1), flags, flags))
         self._are_valid = bind(_are_within, choices.start, choices.stop, like=(indices,))

@@ -11,6 +11,7 @@ from torch import nn
 
 from gym_features import checks
 from gym_features.jit import bind, compiled, kernel, long_loops
+from gym_features.pickling import Rebinding
 
 
 @compiled
@@ -98,7 +99,7 @@ class CodedLinear(nn.Module):
         return sums
 
 
-class RowGradient:
+class RowGradient(Rebinding):
     """The gradient of a `CodedLinear`'s weight: `values[i]` for `rows[i]`, and zero elsewhere."""
 
     def __init__(self, layer: CodedLinear) -> None:
@@ -107,12 +108,16 @@ class RowGradient:
         self._rows = np.zeros(n_features, np.int64)
         self._place_of = np.full(n_features, -1, np.int32)
         self._values = np.zeros((0, self._width), np.float32)
+        self._layout, self._dtype = layer.layout, layer.dtype
+        self._bind()
+
+    def _bind(self) -> None:
         self._add_rows = bind(
             _add_rows,
-            layer.layout,
+            self._layout,
             self._rows,
             self._place_of,
-            like=(np.zeros((1, 1), layer.dtype), self._values, self._values, 0),
+            like=(np.zeros((1, 1), self._dtype), self._values, self._values, 0),
         )
 
     @property

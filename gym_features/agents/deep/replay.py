@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from gym_features import checks
 from gym_features.agents.deep.sum_tree import SumTree
 from gym_features.jit import bind, kernel
+from gym_features.pickling import Rebinding
 from gym_features.randomness import below, new_stream
 
 # Added to every error, so that no transition becomes impossible to draw.
@@ -33,7 +34,7 @@ class Batch(NamedTuple):
     slots: np.ndarray
 
 
-class Replay(ReplayBuffer):
+class Replay(Rebinding, ReplayBuffer):
     """A first-in first-out buffer that draws uniformly, or by priority if `alpha` is given.
 
     By priority (Schaul et al., 2016), transition i is drawn with probability P(i) in proportion to
@@ -68,6 +69,9 @@ class Replay(ReplayBuffer):
         self.priorities = None if alpha is None else SumTree(self.buffer_size * self.n_envs)
         self._highest_priority = 1.0
         self._unranked = 0
+        self._bind()
+
+    def _bind(self) -> None:
         slots, numbers = np.zeros(1, np.int64), np.zeros(1, np.float32)
         self._draw_uniformly = bind(_draw_uniformly, like=(np.zeros(1, np.uint64), 0, slots))
         self._follow = bind(

@@ -10,6 +10,7 @@ import torch
 from gym_features import checks
 from gym_features.agents.deep.coded_linear import CodedLinear, RowGradient
 from gym_features.jit import bind, long_loops
+from gym_features.pickling import writable
 
 # Moments below this become zero: arithmetic on subnormal floats is many times slower.
 _NEGLIGIBLE = np.float32(1e-30)
@@ -60,6 +61,9 @@ class RowAdam(torch.optim.Optimizer):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(writable(state))
 
     def attach(self, layer: CodedLinear) -> None:
         """Take over the gradient of the first layer's weight."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gym_features.jit import bind, kernel
+from gym_features.pickling import Rebinding
 from gym_features.randomness import uniform
 
 # A node's children fill one cache line, so a million leaves cost 7 memory reads instead of 20.
@@ -11,7 +12,7 @@ BRANCHES = 2**_BRANCH_BITS
 _JUST_UNDER_ONE = 1.0 - 2.0**-52
 
 
-class SumTree:
+class SumTree(Rebinding):
     """`size` non-negative masses, all zero at first."""
 
     def __init__(self, size: int) -> None:
@@ -24,8 +25,11 @@ class SumTree:
         spare = np.zeros(self._starts[-1] + BRANCHES)
         self._sums = spare[-spare.ctypes.data // spare.itemsize % BRANCHES :][: self._starts[-1]]
         self.size = size
+        self._bind()
+
+    def _bind(self) -> None:
         leaves, numbers, stream = np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.uint64)
-        self._assign = bind(_assign, self._sums, self._starts, size, like=(leaves, numbers))
+        self._assign = bind(_assign, self._sums, self._starts, self.size, like=(leaves, numbers))
         self._draw = bind(_draw, self._sums, self._starts, like=(stream, leaves, numbers))
 
     @property

@@ -158,7 +158,7 @@ class _Checker:
     def _entry(self, contender: _Contender) -> Entry:
         task, kind = contender.task, contender.kind
         sample = self.samples[task.name]
-        spec = gym.registry[_spec(sample.env).id]
+        spec = user_code.sendable(gym.registry[_spec(sample.env).id])
         modules = user_code.modules_behind(kind, task.id, spec)
         code = {name: user_code.digest_on_disk(name) for name in modules}
         user_code.check_not_shadowed(code, self.folder)

@@ -1,5 +1,6 @@
 """The user's own modules. Their source is one of a run's settings."""
 
+import dataclasses
 import hashlib
 import importlib
 import random
@@ -9,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 # Versions stand for the code of these. A script is left out, as it also holds the experiment.
 _UNTRACKED = ("gym_features", "gymnasium", "stable_baselines3", "builtins", "__main__")
@@ -40,6 +41,14 @@ def import_object(path: str) -> Any:
 
 def is_stock(spec: EnvSpec) -> bool:
     return str(spec.entry_point).startswith(("gym_features.", "gymnasium."))
+
+
+def sendable(spec: EnvSpec) -> EnvSpec:
+    """Workers cannot import from a script or a notebook, so its class goes to them whole."""
+    if not str(spec.entry_point).startswith("__main__:"):
+        return spec
+    creator: Any = load_env_creator(str(spec.entry_point))
+    return dataclasses.replace(spec, entry_point=creator)
 
 
 def seed_global_generators(seed: int) -> None:
