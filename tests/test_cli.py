@@ -63,6 +63,8 @@ def test_flags_set_everything_and_match_the_python_call(run):
 def test_environment_arguments_are_kept_with_the_run(run):
     run("train FrozenLake-v1 --steps 20000 --env-set is_slippery=False --out lake")
     assert mean_return(run("evaluate lake")) == 1
+    with pytest.warns(UserWarning, match="latest versioned"):
+        assert mean_return(run("evaluate lake --env FrozenLake")) == 1
     assert mean_return(run("evaluate lake --env-set is_slippery=true")) < 0.5
 
 

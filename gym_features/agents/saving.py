@@ -43,6 +43,10 @@ def load(kind: Any, path: PathLike, env: Any, changes: dict[str, Any]) -> Any:
         if not np.isfinite(agent.weights).all():
             raise ValueError("its weights are not finite")
     changeable = [*setting_names(kind), *(["policy"] if hasattr(kind, "policy") else [])]
+    if "learning_rate" in changes and agent.num_timesteps >= (agent.learning_rate_steps or np.inf):
+        # It would be the start of a decay that is over.
+        decay = changes.keys() & {"final_learning_rate", "learning_rate_steps"}
+        changes = changes if decay else {**changes, "final_learning_rate": None}
     for name, value in changes.items():
         setattr(agent, one_of("setting", name, changeable), value)
     if env is not None:

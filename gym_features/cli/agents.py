@@ -144,7 +144,8 @@ def _environment(run: Path, env: str | None, arguments: dict[str, Any]) -> gym.E
             f"not ask for. If you trust it, add: --env {recipe.env}"
         )
     if env is not None:
-        same = runs.task_name(env) == runs.task_name(recipe.env)
+        own, given = runs.task_name(recipe.env), runs.task_name(env)
+        same = given in (own, own.rpartition("-v")[0]) or own == given.rpartition("-v")[0]
         kept = recipe.env_arguments if same else {}
         recipe = dataclasses.replace(recipe, env=env, env_arguments=kept)
     return recipe.raw_env(**arguments)

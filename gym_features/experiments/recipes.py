@@ -1,6 +1,7 @@
 """All that one training run needs, as plain data: tuned settings under the user's own."""
 
 import functools
+import inspect
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -195,8 +196,9 @@ def _tuned_task(env: gym.Env) -> dict[str, Any]:
         return {}
     unwrapped = all(is_from_make(each) or untuned.is_recorder(each) for each in wrappers)
     # An option of Gymnasium's can change the rewards outright. Ours keep to one kind of task.
-    registered = gym.registry.get(spec.id, spec).kwargs
-    changed = {key for key, value in spec.kwargs.items() if plain(value) != registered.get(key)}
+    usual = {name: each.default for name, each in inspect.signature(type(base)).parameters.items()}
+    usual |= gym.registry.get(spec.id, spec).kwargs
+    changed = {key for key, value in spec.kwargs.items() if plain(value) != plain(usual.get(key))}
     is_standard = spec.namespace == "gym_features" or changed <= {"render_mode"}
     return _tuned()[spec.id] if unwrapped and is_standard else {}
 

@@ -14,6 +14,7 @@ from gym_features.coders.tiles import default_tiles
 from gym_features.wrappers.bounds import Survey, survey
 from gym_features.wrappers.stack import find_coder
 
+_RECORDERS = ("Monitor", "RecordEpisodeStatistics", "RecordVideo", "RenderCollection")
 _SURVEY_STEPS = 5000
 _SETTLING = 1000
 _GAMMA = 0.99
@@ -179,7 +180,7 @@ class Untuned:
 
 
 def is_recorder(wrapper: Any) -> bool:
-    return type(wrapper).__name__ in ("Monitor", "RecordEpisodeStatistics", "RecordVideo")
+    return type(wrapper).__name__ in _RECORDERS
 
 
 def _triples(size: int) -> list[tuple[int, ...]]:

@@ -152,3 +152,12 @@ def test_a_kill_during_a_save_leaves_the_earlier_file_whole(saved, tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", program, path]).returncode == -signal.SIGKILL
     assert path.read_bytes() == saved.read_bytes()
+
+
+def test_a_rate_given_at_load_outlives_a_finished_decay(tmp_path):
+    lake = gym.make("FrozenLake-v1")
+    agent = QLearning(lake, final_learning_rate=0, learning_rate_steps=10, seed=0)
+    agent.learn(10).save(tmp_path / "agent")
+    loaded = QLearning.load(tmp_path / "agent", learning_rate=0.5)
+    loaded.update(14, 2, 1.0, 15, terminated=True)
+    assert loaded.q_values(14)[2] == 0.5

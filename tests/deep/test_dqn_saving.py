@@ -237,3 +237,9 @@ def test_damaged_and_newer_files_are_explained(path):
     path.write_bytes(path.read_bytes()[:1000])
     with pytest.raises(ValueError, match="damaged"):
         DQN.load(path)
+
+
+def test_a_decay_can_be_given_at_load(tmp_path):
+    DQN("CodedPolicy", car(), learning_rate=0.01, seed=np.int64(1)).save(tmp_path / "model")
+    schedule = DQN.load(tmp_path / "model", final_learning_rate=0.002).lr_schedule
+    assert [schedule(left) for left in (1, 0.5, 0)] == pytest.approx([0.01, 0.006, 0.002])

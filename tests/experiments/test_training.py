@@ -112,3 +112,15 @@ def test_tuned_settings_are_dropped_when_an_option_changes_the_task():
 def test_a_large_menu_gets_fewer_features():
     env = Sampler(spaces.Box(-np.inf, np.inf, (8,)), spaces.MultiDiscrete([16] * 3))
     assert recipe_for(env).coder_settings["hash_size"] * 16**3 <= 2**25
+
+
+@pytest.mark.parametrize(
+    ("task", "arguments"),
+    [
+        ("FrozenLake-v1", {"is_slippery": True, "desc": None, "reward_schedule": [1, 0, 0]}),
+        ("MountainCar-v0", {"goal_velocity": 0, "render_mode": "rgb_array_list"}),
+    ],
+)
+def test_spelling_out_a_default_keeps_the_tuned_settings(task, arguments):
+    spelt, plain = recipe_for(task, env_arguments=arguments), recipe_for(task)
+    assert vars(spelt) | {"env_arguments": {}} == vars(plain)

@@ -91,16 +91,12 @@ class DQN(ActingDQN, SavedDQN):
                 "Stable-Baselines3 does not take Gymnasium's vector environments. Use its own: "
                 "make_vec_env(id, n_envs=4, wrapper_class=gf.TileCoding)."
             )
-        if not callable(learning_rate):
-            learning_rate = checks.number("learning_rate", learning_rate, 0)
-        if final_learning_rate is not None:
-            start = checks.number("With final_learning_rate, learning_rate", learning_rate)
-            end = checks.number("final_learning_rate", final_learning_rate, 0)
-            learning_rate = utils.LinearSchedule(start, end, end_fraction=1.0)
+        if kwargs.get("seed") is not None:
+            kwargs["seed"] = checks.whole_number("seed", kwargs["seed"], 0)
         super().__init__(
             policy,
             env,
-            learning_rate,
+            _schedule(learning_rate, final_learning_rate),
             checks.whole_number("buffer_size", buffer_size),
             checks.whole_number("learning_starts", learning_starts, 0),
             checks.whole_number("batch_size", batch_size),
@@ -133,6 +129,15 @@ class DQN(ActingDQN, SavedDQN):
         self.is_learning = False
         if _init_setup_model:
             self._setup_model()
+
+    @classmethod
+    def load(cls, *args: Any, final_learning_rate: float | None = None, **kwargs: Any) -> Self:
+        """As in SB3. Raises ValueError if `env` is coded differently from the saved model."""
+        model = super().load(*args, **kwargs)
+        if final_learning_rate is not None:
+            model.learning_rate = _schedule(model.lr_schedule(1.0), final_learning_rate)
+            model._setup_lr_schedule()
+        return model
 
     def learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Self:
         """As in SB3."""
@@ -280,3 +285,13 @@ class DQN(ActingDQN, SavedDQN):
             self._q.update_target(self.tau)
             utils.polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
         self._update_exploration_rate()
+
+
+def _schedule(learning_rate: float | Schedule, final: float | None) -> float | Schedule:
+    if not callable(learning_rate):
+        learning_rate = checks.number("learning_rate", learning_rate, 0)
+    if final is None:
+        return learning_rate
+    start = checks.number("With final_learning_rate, learning_rate", learning_rate)
+    end = checks.number("final_learning_rate", final, 0)
+    return utils.LinearSchedule(start, end, end_fraction=1.0)

@@ -59,7 +59,6 @@ class SavedDQN(stable_baselines3.DQN):
 
     @classmethod
     def load(cls, path: Any, env: GymEnv | None = None, *args: Any, **kwargs: Any) -> Self:
-        """As in SB3. Raises ValueError if `env` is coded differently from the saved model."""
         if _is_path(path) and not Path(path).is_file() and Path(f"{path}.zip").is_file():
             path = f"{path}.zip"
         saved = _plain_data(path)
