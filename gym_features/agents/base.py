@@ -91,6 +91,7 @@ class LinearAgent(AgentState):
                     until = min(now + pace.steps, next_call, last_step)
                     with pace.timing(until - now):
                         path.run(until, last_episode)
+                    self.interface.wrapping.follow_statistics()
                     show(self._clock.item()[by_episodes] - int(begun[by_episodes]))
                     if callback and self.num_timesteps >= next_call:
                         next_call += interval * (1 + (self.num_timesteps - next_call) // interval)

@@ -15,7 +15,7 @@ from gym_features.envs.driving.base import DrivingEnv
 from gym_features.wrappers.actions import action_menu
 from gym_features.wrappers.coding import CODINGS
 from gym_features.wrappers.stack import action_space_of, check_same_coding, find_coder, member_copy
-from gym_features.wrappers.wrapping import wrapping_of
+from gym_features.wrappers.wrapping import check_statistics, wrapping_of
 
 _KINDS = (
     "a function of the observation, an object with `predict`, or a StateExpert, which reads the "
@@ -217,7 +217,9 @@ class Teacher:
                 "The expert learnt from normalized observations, and needs the same statistics. "
                 "Use the environment that expert.wrap(env) gives."
             )
-        wrapping.check(wrapping.of(env), strict=find_coder(env) is None)
+        check_statistics(self._expert, env)
+        is_coded = getattr(self._expert.coder, "kind", None) in CODINGS and self._coder is None
+        wrapping.check(wrapping.of(env), strict=not is_coded)
 
     def _coder_for_raw_observations(self) -> Any:
         """The expert's own coder, if the environment does not apply it."""

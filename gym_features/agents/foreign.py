@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gym_features.wrappers.stack import alters_observations, layers, member_copy, own_attribute
-from gym_features.wrappers.wrapping import wrapping_of
+from gym_features.wrappers.stack import is_vector, layers, member_copy, own_attribute
+from gym_features.wrappers.wrapping import Wrapping, wrapping_of
 
 
 def normalizer_for(model: Any, env: Any) -> Callable[[Any], Any] | None:
@@ -13,10 +13,11 @@ def normalizer_for(model: Any, env: Any) -> Callable[[Any], Any] | None:
     if wrapping_of(model) or not hasattr(model, "get_vec_normalize_env"):
         return None
     trained_in = model.get_vec_normalize_env()
-    theirs, ours = _altering(trained_in), _altering(env)
-    if "VecNormalize" not in theirs or "VecNormalize" in ours:
+    if trained_in is None or not trained_in.norm_obs:
         return None
-    if extra := ours - theirs:
+    if "VecNormalize" in (here := _altering(env)):
+        return None
+    if extra := here and here - _altering(trained_in):
         raise ValueError(
             f"The model learnt under VecNormalize, which {' and '.join(sorted(extra))} may or may "
             "not stand in for. Give a function in its place, such as "
@@ -34,7 +35,8 @@ def _mask_method(env: Any) -> Callable[[], Any] | None:
     for layer in layers(env):
         if callable(method := own_attribute(layer, "action_masks")):
             return method
-        members = own_attribute(layer, "envs")
+        single = own_attribute(layer, "single") if is_vector(layer) else None
+        members = [single] if single else own_attribute(layer, "envs")
         if members or own_attribute(layer, "env_fns"):
             # Asking a worker for what it lacks would shut it down.
             has_one = _mask_method(members[0] if members else member_copy(layer))
@@ -44,4 +46,4 @@ def _mask_method(env: Any) -> Callable[[], Any] | None:
 
 
 def _altering(env: Any) -> set[str]:
-    return {type(layer).__name__ for layer in layers(env) if alters_observations(layer)}
+    return set(Wrapping.of(env).preprocessing or ())

@@ -1,9 +1,10 @@
 """Users' compiled code that has moved to another process, or has been edited in a notebook."""
 
 import dis
+import functools
 import inspect
+import numbers
 import weakref
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
@@ -12,6 +13,8 @@ from numba.extending import is_jitted
 
 from gym_features.jit import compiled, is_kernel, is_ours, kernel, methods_of, structs_in
 
+# Numba copies a global array of up to so many bytes, and reads a larger one where it lies.
+_LARGEST_COPIED = 10**6
 # By struct or helper: what each name stood for when it was compiled.
 Snapshot = dict[Any, dict[str, Any]]
 _compiled_from: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
@@ -50,17 +53,34 @@ def _take(snapshot: Snapshot, owner: Any, functions: dict[str, Any]) -> dict[str
     found = snapshot[owner] = {}
     for title, function in functions.items():
         found[title] = _outline(function.__code__)
-        for name in _global_names(function.__code__):
-            value: Any = function.__globals__.get(name)
+        for path in _global_paths(function.__code__):
+            name, value = _look_up(function.__globals__, path)
             if inspect.isfunction(value) and is_kernel(value) and not is_ours(value.__module__):
                 found |= _take(snapshot, kernel(value), {name: value})
             elif is_jitted(value):
                 found |= _take(snapshot, value.py_func, {name: value.py_func})
-            elif isinstance(value, np.ndarray):
-                found[name] = value.shape, hash(value.tobytes())
-            elif isinstance(value, int | float | np.generic | tuple):
-                found[name] = repr(value)
+            else:
+                found[name] = _content(value)
     return found
+
+
+def _look_up(namespace: dict[str, Any], path: list[str]) -> tuple[str, Any]:
+    """A global, or what is read from it if it is a module, with its dotted name."""
+    name, value = path[0], namespace.get(path[0])
+    for attribute in path[1:]:
+        if not inspect.ismodule(value):
+            break
+        name, value = f"{name}.{attribute}", getattr(value, attribute, None)
+    return name, value
+
+
+def _content(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        is_copied = value.nbytes <= _LARGEST_COPIED
+        return value.shape, hash(value.tobytes()) if is_copied else value.ctypes.data
+    if isinstance(value, tuple):
+        return tuple(map(_content, value))
+    return repr(float(value)) if isinstance(value, numbers.Real | np.bool_) else None
 
 
 def _outline(code: Any) -> Any:
@@ -70,9 +90,18 @@ def _outline(code: Any) -> Any:
     return code.co_code, code.co_names, *map(_outline, code.co_consts)
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
+@functools.cache
+def _global_paths(code: CodeType) -> list[list[str]]:
+    """Each global that is read, with the attributes that follow it."""
+    paths: list[list[str]] = []
+    path: list[str] = []
     for instruction in dis.get_instructions(code):
-        if instruction.opname == "LOAD_GLOBAL":
-            yield instruction.argval
-        elif isinstance(instruction.argval, CodeType):
-            yield from _global_names(instruction.argval)
+        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            path.append(instruction.argval)
+        elif instruction.opname != "EXTENDED_ARG":
+            path = [instruction.argval]
+            if instruction.opname == "LOAD_GLOBAL":
+                paths.append(path)
+            elif isinstance(instruction.argval, CodeType):
+                paths += _global_paths(instruction.argval)
+    return paths

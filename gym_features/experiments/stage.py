@@ -22,7 +22,7 @@ from gym_features.experiments.policies import (
 )
 from gym_features.wrappers.normalization import frozen_for_a_while
 from gym_features.wrappers.stack import is_vector, layers, own_attribute
-from gym_features.wrappers.wrapping import wrapping_of
+from gym_features.wrappers.wrapping import check_statistics, wrapping_of
 
 # For an environment with no time limit of its own.
 DEFAULT_MAX_STEPS = 10_000
@@ -43,6 +43,8 @@ class Stage:
             if (wrapping := wrapping_of(agent)) and wrapping.normalizes:
                 cleanup.enter_context(frozen_for_a_while(env))
             self._set_up(agent, env, max_steps)
+            if wrapping and wrapping.normalization:  # its own may have moved on since it learnt
+                wrapping.normalization.install(self.env, even_at_home=True)
             self._cleanup = cleanup.pop_all()
 
     def _set_up(self, agent: Any, env: gym.Env, max_steps: int | None) -> None:
@@ -119,6 +121,7 @@ def _playing_env(agent: Any, env: Any) -> gym.Env:
         raise TypeError(
             f"Episodes are played in one environment, not in {env!r}. Give its id or gym.make(id)."
         )
+    check_statistics(agent, env)
     if busy and env.unwrapped is list(layers(own))[-1]:
         try:
             env = copy.deepcopy(env)

@@ -9,14 +9,11 @@ from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.error import AlreadyPendingCallError, ClosedEnvironmentError
 
 from gym_features.checks import float_array, one_of, plain, positive
 from gym_features.wrappers.stack import layers, member_copy, own_attribute
 
 _STATE = ("obs_rms", "epsilon", "update_running_mean")
-# From a vector that is closed, in the middle of a step, or whose workers Ctrl-C has ended.
-_OUT_OF_REACH = (ClosedEnvironmentError, AlreadyPendingCallError, EOFError, OSError)
 
 
 @dataclass(eq=False)
@@ -31,7 +28,7 @@ class Normalization:
         stack = list(layers(env))
         found = [cls(layer) for layer in stack if is_normalizer(layer)]
         if stack and own_attribute(vector := stack[-1], "env_fns"):
-            found += [cls(each, vector) for each in _normalizers(member_copy(vector))]
+            found += [cls(each, vector) for each in normalizers(member_copy(vector))]
         return found[0] if len(found) == 1 else None
 
     def moments(self) -> Any:
@@ -39,7 +36,7 @@ class Normalization:
         if self._held is not None:
             return self._held
         if self.remote is not None:
-            with suppress(*_OUT_OF_REACH):
+            with suppress(Exception):  # a closed, busy or broken vector must not cost the weights
                 self.source.obs_rms = self.remote.get_attr("obs_rms")[0]
         return self.source.obs_rms
 
@@ -49,6 +46,15 @@ class Normalization:
 
     def follow(self) -> None:
         self._held = None
+        self.moments()
+
+    def moved_to(self, env: Any) -> Self:
+        """These statistics, for an agent that is to learn on under the normalizer in `env`."""
+        found = self._counterpart(env)
+        if self._is_home(found):
+            return self
+        found.hold()
+        return found
 
     def __bool__(self) -> bool:
         """Whether it has seen an observation."""
@@ -63,29 +69,38 @@ class Normalization:
             )
         return ((observation - moments.mean) / np.sqrt(moments.var + epsilon)).astype(np.float32)
 
-    def install(self, env: Any) -> None:
-        """Give a frozen copy of these statistics to the normalizer in `env`, or in each member."""
-        moments, epsilon, found = self.moments(), self.source.epsilon, self.of(env)
-        if found is None or found.source.obs_rms.mean.shape != moments.mean.shape:
-            raise ValueError(
-                "The agent learnt from the output of NormalizeObservation, on observations of "
-                f"shape {moments.mean.shape}. This environment needs one such wrapper, as in "
-                "training and not in a SubprocVecEnv, to take the agent's statistics."
-            )
-        is_own = found.source is self.source or (found.remote and found.remote is self.remote)
-        if is_own and found.settings() == self.settings():
+    def install(self, env: Any, even_at_home: bool = False) -> None:
+        """Give a frozen copy of these statistics to the normalizer in `env`, or in each member.
+
+        The one that they came from is left to run, unless `even_at_home`.
+        """
+        moments, epsilon, found = self.moments(), self.source.epsilon, self._counterpart(env)
+        if self._is_home(found) and not even_at_home:
             return
         if found.remote:
             # Only `obs_rms` can be set from here: NormalizeReward has the other two names as well.
             var = moments.var + (epsilon - found.source.epsilon)
             found.remote.set_attr("obs_rms", _FrozenMoments(moments.mean, var, moments.count))
-        for wrapper in _normalizers(env):
+        for wrapper in normalizers(env):
             wrapper.obs_rms, wrapper.epsilon = copy.deepcopy(moments), epsilon
             wrapper.update_running_mean = False
 
     def is_installed(self, env: Any) -> bool:
         found = self.of(env)
-        return found is not None and found.settings() == self.settings()
+        return found is not None and (self._is_home(found) or found.settings() == self.settings())
+
+    def _is_home(self, found: Self) -> bool:
+        return found.remote is self.remote if found.remote else found.source is self.source
+
+    def _counterpart(self, env: Any) -> Self:
+        shape, found = self.moments().mean.shape, self.of(env)
+        if found is None or found.source.obs_rms.mean.shape != shape:
+            raise ValueError(
+                "The agent learnt from the output of NormalizeObservation, on observations of "
+                f"shape {shape}. This environment needs one such wrapper, as in training and not "
+                "in a SubprocVecEnv, to take the agent's statistics."
+            )
+        return found
 
     def settings(self) -> dict[str, Any]:
         moments = self.moments()
@@ -116,11 +131,6 @@ class _FrozenMoments:
         pass
 
 
-def has_fresh_normalizer(env: Any) -> bool:
-    """Whether one in this process has yet to see an observation."""
-    return not all(map(Normalization, _normalizers(env)))
-
-
 def is_normalizer(layer: Any) -> bool:
     # Before Gymnasium 1.0, the wrapper could not be frozen, and there was none for vectors.
     return hasattr(type(layer), "update_running_mean") and isinstance(
@@ -131,7 +141,7 @@ def is_normalizer(layer: Any) -> bool:
 @contextmanager
 def frozen_for_a_while(env: Any) -> Iterator[None]:
     """Stop the normalizers in `env`, and afterwards undo that and any `install`."""
-    states = [(each, [getattr(each, name) for name in _STATE]) for each in _normalizers(env)]
+    states = [(each, [getattr(each, name) for name in _STATE]) for each in normalizers(env)]
     try:
         for wrapper, _ in states:
             wrapper.update_running_mean = False
@@ -142,11 +152,11 @@ def frozen_for_a_while(env: Any) -> Iterator[None]:
                 setattr(wrapper, name, value)
 
 
-def _normalizers(env: Any) -> Iterator[Any]:
+def normalizers(env: Any) -> Iterator[Any]:
     for layer in layers(env):
         if is_normalizer(layer):
             yield layer
         if members := own_attribute(layer, "envs"):
             for member in members:
-                yield from _normalizers(member)
+                yield from normalizers(member)
             return

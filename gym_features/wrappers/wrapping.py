@@ -9,9 +9,8 @@ import gymnasium as gym
 from gym_features.coders import Coder
 from gym_features.coders.spaces import describe_space, space_from_description
 from gym_features.wrappers.actions import DiscreteActions
-from gym_features.wrappers.coding import Coding
-from gym_features.wrappers.normalization import Normalization, has_fresh_normalizer, is_normalizer
-from gym_features.wrappers.remote import remote_wrappers
+from gym_features.wrappers.coding import CODINGS, Coding
+from gym_features.wrappers.normalization import Normalization, is_normalizer, normalizers
 from gym_features.wrappers.stack import (
     action_space_of,
     alters_observations,
@@ -44,11 +43,8 @@ class Wrapping(NamedTuple):
 
     @classmethod
     def of(cls, env: Any) -> Self:
-        stack, is_whole = list(layers(env)), True
-        if stack and own_attribute(stack[-1], "remotes"):
-            stand_ins = remote_wrappers(stack[-1])
-            stack, is_whole = [*stack, *filter(None, stand_ins)], all(stand_ins)
-        elif stack and own_attribute(stack[-1], "env_fns"):
+        stack = list(layers(env))
+        if stack and own_attribute(stack[-1], "env_fns"):
             stack += layers(member_copy(stack[-1]))
         menus = [layer for layer in stack if own_attribute(layer, "raw_actions") is not None]
         levels, actions = (menus[0].levels, menus[0].raw_actions) if menus else (None, None)
@@ -57,8 +53,18 @@ class Wrapping(NamedTuple):
         others = [layer for layer in stack if isinstance(layer, Coding)][1:]
         others += [layer for layer in stack if _alters_actions(layer) and layer not in menus[:1]]
         normalization = Normalization.of(env) if _NORMALIZER in altering else None
-        names = list(map(_name, others)) if is_whole else None
-        return cls(levels, actions, preprocessing, names, normalization)
+        found = cls(levels, actions, preprocessing, list(map(_name, others)), normalization)
+        is_subproc = stack and own_attribute(stack[-1], "remotes")
+        return found._around_workers(stack[-1]) if is_subproc else found
+
+    def _around_workers(self, vector: Any) -> Self:
+        """This, with the wrapping of a member of SB3's `SubprocVecEnv` beneath it."""
+        if vector.closed:
+            return self._replace(others=None)
+        if not vector.env_is_wrapped(_Visitor(), 0)[0]:
+            return self
+        member = vector.get_attr(_Visitor.NOTE, 0)[0]
+        return member._replace(preprocessing=self.preprocessing + member.preprocessing)
 
     @property
     def only_normalizes(self) -> bool:
@@ -81,36 +87,29 @@ class Wrapping(NamedTuple):
                 self.normalization.hold()
 
     def follow_statistics(self) -> None:
+        """Call this now and then, as Ctrl-C ends the workers that may hold them."""
         if self.normalization is not None:
             self.normalization.follow()
 
     def apply(self, env: Any, coder: Coder | None) -> Any:
         """`env`, single or vector, with what it lacks of this wrapping and of `coder`'s coding."""
-        is_coded = find_coder(env) is not None
-        if self.only_normalizes and not (is_coded or is_vector(env) or _is_altered(env)):
+        if self.only_normalizes and not (is_vector(env) or _is_altered(env)):
             env = gym.wrappers.NormalizeObservation(env)
         found = self.of(env)
+        is_coded = coder is not None and coder.kind in CODINGS and find_coder(env) is not None
         self.check(found, strict=not is_coded)
         if self.normalization:
             self.normalization.install(env)
-        elif self.normalizes and self.normalization is None and has_fresh_normalizer(env):
-            raise ValueError(
-                "The agent could not keep the statistics of NormalizeObservation, as it learnt "
-                "under two of them or in a SubprocVecEnv, and this environment's have seen "
-                "nothing. Give each the `obs_rms` of training: envs.get_attr('obs_rms')[0]."
-            )
         if self.action_levels is not None and found.action_levels is None:
             env = self._with_menu(env)
         return apply_coder(coder, env)
 
     def moved_to(self, env: Any) -> Self:
         """The wrapping of `env`, where the agent is to learn on with its statistics."""
-        if self.normalization:
-            self.normalization.install(env)
-        moved = self.of(env)
-        if self.normalization and moved.normalization:
-            moved.normalization.hold()
-        return moved
+        if not self.normalization:
+            return self.of(env)
+        self.normalization.install(env)
+        return self.of(env)._replace(normalization=self.normalization.moved_to(env))
 
     def check(self, found: "Wrapping", strict: bool) -> None:
         """Raise ValueError if observations or actions under `found` would mean something else.
@@ -179,17 +178,45 @@ class Wrapping(NamedTuple):
         return DiscreteActions(env, self.action_levels)
 
 
+class _Visitor:
+    """Looks at a member inside its worker, where SB3 runs `isinstance` on it and nothing else."""
+
+    NOTE = "gym_features_wrapping"
+
+    def __instancecheck__(self, member: Any) -> bool:
+        setattr(member, self.NOTE, Wrapping.of(member)._replace(normalization=None))
+        return True
+
+
 def wrapping_of(agent: Any) -> Wrapping | None:
     """That of one of our agents, or None for any other policy."""
     return getattr(getattr(agent, "interface", None), "wrapping", None)
 
 
+def check_statistics(agent: Any, env: Any) -> None:
+    """Raise ValueError if the agent has lost its statistics, and nobody has given `env` them."""
+    wrapping = wrapping_of(agent)
+    if not (wrapping and wrapping.normalizes and agent.num_timesteps) or wrapping.normalization:
+        return
+    own = list(normalizers(agent.env))
+    if any(each.update_running_mean and each not in own for each in normalizers(env)):
+        raise ValueError(
+            "The agent does not hold the statistics of the NormalizeObservation that it learnt "
+            "under. Give this environment's wrapper the `obs_rms` of training, such as "
+            "envs.get_attr('obs_rms')[0], and set its `update_running_mean` to False."
+        )
+
+
 def _is_altered(env: Any) -> bool:
-    return any(map(alters_observations, layers(env)))
+    return any(alters_observations(layer) or isinstance(layer, Coding) for layer in layers(env))
 
 
 def _name(layer: Any) -> str:
-    return _NORMALIZER if is_normalizer(layer) else type(layer).__name__
+    """One name for a wrapper's single and vector forms."""
+    if isinstance(single := own_attribute(layer, "wrapper"), gym.Wrapper):
+        layer = single
+    name = _NORMALIZER if is_normalizer(layer) else type(layer).__name__
+    return "FrameStackObservation" if name == "VecFrameStack" else name
 
 
 def _alters_actions(layer: Any) -> bool:

@@ -26,6 +26,11 @@ def test_a_list_is_a_grid():
     assert (rates, entry.axes, plan.run_count) == ([0.1, 0.3], ["learning_rate"], 90)
 
 
+def test_n_envs_is_not_taken_for_a_misspelling():
+    (setup,) = checked(TOP + "[agents.sb3-a2c]\nn_envs = 2").setups.values()
+    assert setup.recipe.agent_settings["n_envs"] == 2
+
+
 def test_nested_tables_and_lists_of_lists():
     text = "[agents.sarsa]\nexploration = {epsilon = [0.1, 0.2]}\ntiles = [[4, 6], [8, 2]]"
     plan, setups = checked(TOP + text)

@@ -419,3 +419,12 @@ def test_the_search_drops_an_appended_previous_action():
     assert found.mask[[0, 2, 3]].tolist() == [True, False, False]
     assert 50 < found.queries == agent.expert_queries - 15_000 <= 100
     assert agent.validation_loss > 2 * confused
+
+
+def test_a_fit_takes_the_normalizing_statistics_of_its_time():
+    env = gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0"))
+    agent = BehaviorCloning(env, lambda _: 0, updates=1, seed=0).learn(10)
+    agent.fit(record_demonstrations(env, lambda _: 0, steps=100))
+    count = env.obs_rms.count
+    env.reset()
+    assert agent.wrap(gym.make("MountainCar-v0")).obs_rms.count == count > 110

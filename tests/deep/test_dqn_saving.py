@@ -110,6 +110,9 @@ def test_wrappers_around_and_within_worker_processes_are_known(in_workers):
         def observation(self, observation):
             return observation / 2
 
+        def __str__(self):
+            raise RuntimeError("Not before a reset.")
+
     def pendulum(wrap=lambda env: env):
         return gf.DiscreteActions(wrap(gym.make("Pendulum-v1")), 5)
 
@@ -129,9 +132,9 @@ def test_statistics_left_in_worker_processes_must_be_given(in_workers):
     model = DQN("MlpPolicy", envs).learn(8)
     with pytest.raises(ValueError, match="which this environment lacks"):
         gf.evaluate(model, "MountainCar-v0")
-    with pytest.raises(ValueError, match="could not keep the statistics"):
+    with pytest.raises(ValueError, match="does not hold the statistics"):
         gf.evaluate(model, env)
-    env.obs_rms = envs.get_attr("obs_rms")[0]
+    env.obs_rms, env.update_running_mean = envs.get_attr("obs_rms")[0], False
     assert gf.evaluate(model, env, episodes=1).mean == -200
 
 

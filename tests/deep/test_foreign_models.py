@@ -9,6 +9,8 @@ from stable_baselines3.common.env_util import make_vec_env
 
 import gym_features as gf
 from gym_features.agents import ExpertPolicy, record_demonstrations
+from gym_features.envs.mazes import DynaMazeEnv
+from gym_features.envs.vector import CompiledVectorEnv
 from gym_features.experiments import zoo
 
 
@@ -63,3 +65,13 @@ def test_masks_are_read_from_the_method_that_sb3_contrib_uses():
     envs = make_vec_env(Picking, 2)
     expert, seen = ExpertPolicy(envs, model), envs.reset()
     assert all(envs.step(expert.predict(seen)[0])[1].all() for _ in range(4))
+
+
+def test_masks_are_read_from_each_member_of_a_batched_environment():
+    class OneWay(DynaMazeEnv):
+        def action_masks(self):
+            return np.arange(4) == self.state.cell % 4
+
+    envs = CompiledVectorEnv(OneWay, 3)
+    shown = record_demonstrations(envs, MaskablePPO("MlpPolicy", OneWay(), seed=0), steps=30)
+    assert (shown.actions == shown.observations % 4).all()

@@ -20,7 +20,7 @@ class Wage(NamedTuple):
 
     def step(self, state, action, rng):
         state.steps += 1
-        return 0, pay(state.steps) + BONUS[0], False
+        return 0, pay(state.steps) + config.BONUS[0], False
 
 def first_reward():
     env = gf.CompiledEnv(Wage(), {"steps": int}, Discrete(1), Discrete(1))
@@ -28,11 +28,13 @@ def first_reward():
     return env.step(0)[1]
 """
 START = """
+from types import ModuleType
 from typing import NamedTuple
 import numpy as np
 from gymnasium.spaces import Discrete
 import gym_features as gf
-RATE, BONUS = 1.0, np.array([10.0])
+RATE, config = 1.0, ModuleType("config")
+config.BONUS = np.array([10.0])
 """
 
 
@@ -44,9 +46,11 @@ def test_an_edit_is_either_run_or_refused():
         return notebook["first_reward"]()
 
     assert reward_after(START + HELPER + CLASSES) == 11
-    assert reward_after("steps = 7\n\n" + HELPER) == 11  # neither changes what `step` does
+    assert (
+        reward_after("steps, RATE = 7, 1\n" + HELPER) == 11
+    )  # `step` does the same
     for edit, undo, message in [
-        ("BONUS[0] = 20", "BONUS[0] = 10", "BONUS has changed since Wage"),
+        ("config.BONUS[0] = 20", "config.BONUS[0] = 10", "config.BONUS has changed since Wage"),
         (HELPER.replace("*", "+"), HELPER, "pay has changed since Wage"),
         # As IPython's autoreload does it.
         (

@@ -1,5 +1,6 @@
 """Gymnasium's wrappers around ours, and what an agent remembers of them."""
 
+import warnings
 from contextlib import closing
 from pathlib import Path
 
@@ -115,16 +116,68 @@ def test_statistics_are_saved_from_other_processes_even_after_they_end(tmp_path)
     assert 200 < midway[0] < 300 < final[0]
 
 
-def test_an_agent_without_its_statistics_refuses_fresh_ones():
+def test_statistics_outlive_a_failed_worker(tmp_path):
+    class Failing(gym.Wrapper):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            if self.steps > 250:
+                raise RuntimeError("simulator lost")
+            return self.env.step(action)
+
+    with warnings.catch_warnings(action="ignore"):
+        envs = normalizing_members("async", Failing, coded).thing
+        agent = Sarsa(envs, seed=0)
+        with pytest.raises(RuntimeError, match="simulator lost"):
+            agent.learn(1000, lambda _: None, callback_interval=100)
+        agent.save(tmp_path / "agent")
+        envs.close(terminate=True)
+    assert gf.load(tmp_path / "agent").wrap(car()).env.obs_rms.count >= 200
+
+
+def test_an_agent_without_its_statistics_must_be_given_them():
     def twice():
         return wrappers.NormalizeObservation(wrappers.NormalizeObservation(car()))
 
-    agent = Sarsa(coded(twice())).learn(10)
-    with pytest.raises(ValueError, match="could not keep the statistics"):
-        gf.evaluate(agent, twice())
+    agent, env = Sarsa(coded(twice())), twice()
+    assert gf.evaluate(agent, env, episodes=1).mean == -200  # untrained, it has none to lose
+    agent.learn(10), env.reset()
+    with pytest.raises(ValueError, match="does not hold the statistics"):
+        gf.evaluate(agent, env)
+    with pytest.raises(ValueError, match="does not hold the statistics"):
+        record_demonstrations(env, agent, steps=1)
+    env.update_running_mean = env.env.update_running_mean = False
+    assert gf.evaluate(agent, env, episodes=1).mean == -200
     count = agent.env.env.obs_rms.count
     gf.evaluate(agent, episodes=1)
     assert agent.env.env.obs_rms.count == count
+
+
+def test_an_agents_own_normalizer_runs_on_but_is_not_judged_by():
+    env = coded(wrappers.NormalizeObservation(car()))
+    agent = Sarsa(env, seed=0).learn(20_000)
+    before = gf.evaluate(agent, episodes=3).returns
+    assert len(record_demonstrations(agent.wrap(env), agent, steps=9).actions) == 9
+    env.env.obs_rms.mean += 5
+    agent.set_env(env)
+    assert env.env.update_running_mean
+    np.testing.assert_array_equal(gf.evaluate(agent, episodes=3).returns, before)
+
+
+def test_a_wrappers_vector_form_counts_as_itself():
+    arguments = {"func": lambda action: 2 - action, "action_space": spaces.Discrete(3)}
+    envs = gym.make_vec("MountainCar-v0", 2, "sync", wrappers=[coded])
+    envs = wrappers.vector.VectorizeTransformAction(envs, wrappers.TransformAction, **arguments)
+    single = wrappers.TransformAction(car(), **arguments)
+    assert gf.evaluate(Sarsa(envs), single, episodes=1).mean == -200
+
+
+def test_linear_features_may_be_made_from_a_coding():
+    env = wrappers.TransformObservation(gf.FourierBasis(car()), lambda x: x / 2, None)
+    agent = Sarsa(env, features="linear")
+    assert gf.evaluate(agent, episodes=1).mean == -200
+    assert len(record_demonstrations(env, agent, steps=3).actions) == 3
 
 
 def test_an_agent_keeps_its_statistics_when_its_environment_is_used_again():

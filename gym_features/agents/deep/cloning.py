@@ -68,7 +68,8 @@ class BehaviorCloning(Clone):
         if not self._AGGREGATES:
             self._data = None
         self._add(rows.copy(), labels.copy(), episodes + self._next_episode())
-        self._train()
+        with self.interface.wrapping.learning():
+            self._train()
         return self
 
     def learn(
@@ -102,6 +103,7 @@ class BehaviorCloning(Clone):
                 done = 0
                 for steps in self._rounds(rollout, teacher, total):
                     keep(steps)
+                    self.interface.wrapping.follow_statistics()
                     self._train(show, done, rollout.count)
                     done = rollout.count
                     if wants_stop(callback, self):

@@ -259,7 +259,8 @@ def _agent_settings(table: dict[str, Any], is_users: bool) -> dict[str, Any]:
         if key in ("seed", "seeds", "steps") or (key in _KEYS and not is_users):
             shared = "seeds" if key == "seed" else key
             raise ValueError(f"All contenders share {shared}. Set it above the first [table].")
-        if not is_users and difflib.get_close_matches(key.lower(), _AGENT_KEYS, cutoff=0.8):
+        is_near = difflib.get_close_matches(key.lower(), _AGENT_KEYS, cutoff=0.8)
+        if is_near and not is_users and key != "n_envs":
             one_of("key", key, _AGENT_KEYS)
     return {key: value for key, value in table.items() if key not in ("agent", "envs", "codings")}
 
