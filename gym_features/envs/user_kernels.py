@@ -55,7 +55,8 @@ def _take(snapshot: Snapshot, owner: Any, functions: dict[str, Any]) -> dict[str
         found[title] = _outline(function.__code__)
         for path in _global_paths(function.__code__):
             name, value = _look_up(function.__globals__, path)
-            if inspect.isfunction(value) and is_kernel(value) and not is_ours(value.__module__):
+            is_helper = inspect.isfunction(value) and is_kernel(value)
+            if is_helper and not is_ours(str(value.__module__)):
                 found |= _take(snapshot, kernel(value), {name: value})
             elif is_jitted(value):
                 found |= _take(snapshot, value.py_func, {name: value.py_func})

@@ -46,9 +46,7 @@ def test_an_edit_is_either_run_or_refused():
         return notebook["first_reward"]()
 
     assert reward_after(START + HELPER + CLASSES) == 11
-    assert (
-        reward_after("steps, RATE = 7, 1\n" + HELPER) == 11
-    )  # `step` does the same
+    assert reward_after("steps, RATE = 7, 1\n" + HELPER) == 11  # `step` does the same
     for edit, undo, message in [
         ("config.BONUS[0] = 20", "config.BONUS[0] = 10", "config.BONUS has changed since Wage"),
         (HELPER.replace("*", "+"), HELPER, "pay has changed since Wage"),
