@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from gym_features.coders.field_index import SLABS, slab_of
 from gym_features.jit import compiled
 
-_SLABS = 32
 # A whole squared radius. One more sets a byte's top bit, and no single addition can pass that bit.
 _WHOLE = 127
 _TOP_BITS = np.uint64(0x8080808080808080)
@@ -26,7 +26,7 @@ class EllipseSieve(NamedTuple):
     def near(self, unit: np.ndarray, fields: np.ndarray) -> int:
         """Write the fields that may hold a point, in rising order, and give their number."""
         for index in range(len(unit)):
-            self.slabs[index] = index * _SLABS + min(int(unit[index] * _SLABS), _SLABS - 1)
+            self.slabs[index] = slab_of(unit, index)
         count = 0
         for word in range(self.spent.shape[1]):
             totals, within = np.uint64(0), _TOP_BITS
@@ -43,11 +43,11 @@ class EllipseSieve(NamedTuple):
 def sieve_ellipses(centers: np.ndarray, radii: np.ndarray) -> EllipseSieve:
     """The sieve of ellipses in the unit cube, given as two (fields, dimensions) arrays."""
     count, size = centers.shape
-    spent = np.full((size, _SLABS, -(-count // 8) * 8), _WHOLE + 1, np.uint8)  # padding is far away
-    middles = (np.arange(_SLABS)[:, None] + 0.5) / _SLABS
+    spent = np.full((size, SLABS, -(-count // 8) * 8), _WHOLE + 1, np.uint8)  # padding is far away
+    middles = (np.arange(SLABS)[:, None] + 0.5) / SLABS
     for dimension in range(size):
-        gaps = np.maximum(abs(centers[:, dimension] - middles) - 0.5 / _SLABS, 0)
+        gaps = np.maximum(abs(centers[:, dimension] - middles) - 0.5 / SLABS, 0)
         shares = _WHOLE * (gaps / radii[:, dimension]) ** 2
         spent[dimension, :, :count] = np.minimum(shares, _WHOLE + 1)  # rounds down
-    words = spent.reshape(size * _SLABS, -1).view("<u8")
+    words = spent.reshape(size * SLABS, -1).view("<u8")
     return EllipseSieve(words, np.zeros(size, np.uint32), count)

@@ -10,11 +10,17 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gym_features.jit import compiled
+from gym_features.jit import compiled, kernel
 
 _GRID_DIMENSIONS = 4
-_SLABS = 32
+SLABS = 32
 _ALL = ~np.uint64(0)
+
+
+@kernel
+def slab_of(unit: np.ndarray, index: int) -> int:
+    """The slab that a point lies in along one dimension, numbered through all dimensions."""
+    return index * SLABS + min(int(unit[index] * SLABS), SLABS - 1)
 
 
 @compiled
@@ -31,7 +37,7 @@ class FieldIndex(NamedTuple):
         for index in range(len(unit)):
             cells = self.cells[index]
             cell = cell * cells + min(int(unit[index] * cells), cells - 1)
-            self.slabs[index] = index * _SLABS + min(int(unit[index] * _SLABS), _SLABS - 1)
+            self.slabs[index] = slab_of(unit, index)
         start, stop, count = self.starts[cell], self.starts[cell + 1], 0
         for first in range(start & -64, stop, 64):
             bits = _ALL << np.uint64(max(start - first, 0))
@@ -53,11 +59,11 @@ class FieldIndex(NamedTuple):
 def index_fields(low: np.ndarray, high: np.ndarray) -> FieldIndex:
     """The index of boxes with these corners, each a (fields, dimensions) array."""
     cells, starts, entries = _grid(low, high)
-    first, last = (_cell_of(corner, _SLABS).astype(np.int8).T for corner in (low, high))
+    first, last = (_cell_of(corner, SLABS).astype(np.int8).T for corner in (low, high))
     # The padding is never read, as it lies past the last list's end.
     padded = np.resize(entries, -(-len(entries) // 64) * 64)
-    reaches = np.empty((len(padded) // 64, len(cells), _SLABS), np.uint64)
-    slabs = np.arange(_SLABS, dtype=np.int8)[:, None]
+    reaches = np.empty((len(padded) // 64, len(cells), SLABS), np.uint64)
+    slabs = np.arange(SLABS, dtype=np.int8)[:, None]
     for dimension in range(len(cells)):
         inside = (first[dimension, padded] <= slabs) & (slabs <= last[dimension, padded])
         reaches[:, dimension] = np.packbits(inside, axis=1, bitorder="little").view("<u8").T

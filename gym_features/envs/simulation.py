@@ -20,7 +20,7 @@ NO_LIMIT = 2**62
 # By package and name, since importing the RL Zoo puts its own class in the place of Gymnasium's.
 # That differs only in not reporting a truncation on a step that terminates, which changes nothing.
 _TIME_LIMITS = {("gymnasium", "TimeLimit"), ("rl_zoo3", "PatchedTimeLimit")}
-_CHECKERS = {("gymnasium", "OrderEnforcing"), ("gymnasium", "PassiveEnvChecker")}
+_FROM_MAKE = _TIME_LIMITS | {("gymnasium", "OrderEnforcing"), ("gymnasium", "PassiveEnvChecker")}
 
 
 @compiled
@@ -124,7 +124,7 @@ def simulation_of(stack: Sequence[Any]) -> Simulation | None:
 
 def is_from_make(wrapper: Any) -> bool:
     """Whether this is of a class that `gym.make` puts around every environment."""
-    return _origin(wrapper) in _TIME_LIMITS | _CHECKERS
+    return _origin(wrapper) in _FROM_MAKE
 
 
 def _origin(wrapper: Any) -> tuple[str, str]:

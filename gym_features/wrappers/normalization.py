@@ -48,14 +48,6 @@ class Normalization:
         self._held = None
         self.moments()
 
-    def moved_to(self, env: Any) -> Self:
-        """These statistics, for an agent that is to learn on under the normalizer in `env`."""
-        found = self._counterpart(env)
-        if self._is_home(found):
-            return self
-        found.hold()
-        return found
-
     def __bool__(self) -> bool:
         """Whether it has seen an observation."""
         return bool(self.moments().count >= 1)
@@ -69,14 +61,15 @@ class Normalization:
             )
         return ((observation - moments.mean) / np.sqrt(moments.var + epsilon)).astype(np.float32)
 
-    def install(self, env: Any, even_at_home: bool = False) -> None:
+    def install(self, env: Any, even_at_home: bool = False) -> Self:
         """Give a frozen copy of these statistics to the normalizer in `env`, or in each member.
 
-        The one that they came from is left to run, unless `even_at_home`.
+        The one that they came from is left to run, unless `even_at_home`. Gives what an agent that
+        learns on in `env` is to keep.
         """
         moments, epsilon, found = self.moments(), self.source.epsilon, self._counterpart(env)
         if self._is_home(found) and not even_at_home:
-            return
+            return self
         if found.remote:
             # Only `obs_rms` can be set from here: NormalizeReward has the other two names as well.
             var = moments.var + (epsilon - found.source.epsilon)
@@ -84,6 +77,8 @@ class Normalization:
         for wrapper in normalizers(env):
             wrapper.obs_rms, wrapper.epsilon = copy.deepcopy(moments), epsilon
             wrapper.update_running_mean = False
+        found.hold()
+        return found
 
     def is_installed(self, env: Any) -> bool:
         found = self.of(env)

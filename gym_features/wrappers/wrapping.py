@@ -108,8 +108,8 @@ class Wrapping(NamedTuple):
         """The wrapping of `env`, where the agent is to learn on with its statistics."""
         if not self.normalization:
             return self.of(env)
-        self.normalization.install(env)
-        return self.of(env)._replace(normalization=self.normalization.moved_to(env))
+        installed = self.normalization.install(env)
+        return self.of(env)._replace(normalization=installed)
 
     def check(self, found: "Wrapping", strict: bool) -> None:
         """Raise ValueError if observations or actions under `found` would mean something else.
