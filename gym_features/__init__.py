@@ -1,7 +1,7 @@
 """Features, tables, models and demonstrations for Gymnasium, at compiled speed."""
 
 from gym_features import coders
-from gym_features.envs.compiled import CompiledEnv
+from gym_features.envs.compiled.env import CompiledEnv
 from gym_features.envs.registration import register, register_all
 from gym_features.jit import compiled, kernel
 from gym_features.lazy import lazy_exports

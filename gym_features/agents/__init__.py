@@ -24,13 +24,13 @@ __all__ = [
 __getattr__, _ = lazy_exports(
     __name__,
     {
-        "BehaviorCloning": "deep.cloning",
+        "BehaviorCloning": "deep.imitation.cloning",
         "CodedPolicy": "deep.coded_policy",
-        "DAgger": "deep.dagger",
+        "DAgger": "deep.imitation.dagger",
         "DQN": "deep.dqn",
-        "Demonstrations": "demonstrations",
-        "ExpertPolicy": "deep.expert_policy",
-        "StateExpert": "experts",
-        "record_demonstrations": "demonstrations",
+        "Demonstrations": "demonstrations.data",
+        "ExpertPolicy": "deep.imitation.expert_policy",
+        "StateExpert": "demonstrations.experts",
+        "record_demonstrations": "demonstrations.data",
     },
 )

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_features.agents.approximator import unsigned
-from gym_features.agents.learner import Learner, Situation, Step
-from gym_features.agents.planning import Planner, PlanningAgent
+from gym_features.agents.linear.approximator import unsigned
+from gym_features.agents.linear.learner import Learner, Situation, Step
+from gym_features.agents.planning.planner import Planner, PlanningAgent
 from gym_features.agents.q_learning import QLearningRule
 from gym_features.jit import compiled, kernel
-from gym_features.randomness import uniform
+from gym_features.jit.randomness import uniform
 
 
 @compiled

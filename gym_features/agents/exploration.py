@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gym_features.agents.choosing import (
+from gym_features.agents.linear.choosing import (
     BOLTZMANN,
     EPSILON_GREEDY,
     RANDOM_NOISE,
     Explorer,
     apply_mask,
 )
-from gym_features.agents.schedule import Schedule
+from gym_features.agents.linear.schedule import Schedule
 from gym_features.checks import number, one_of, whole_number
 from gym_features.jit import bind
 

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gym_features.agents.base import LinearAgent
-from gym_features.agents.choosing import any_legal, apply_mask
 from gym_features.agents.exploration import Boltzmann
-from gym_features.agents.learner import Learner, Situation, Step
+from gym_features.agents.linear.base import LinearAgent
+from gym_features.agents.linear.choosing import any_legal, apply_mask
+from gym_features.agents.linear.learner import Learner, Situation, Step
+from gym_features.envs.compiled.table import draw
 from gym_features.envs.exact import policy_table
-from gym_features.envs.table import draw
 from gym_features.jit import compiled
-from gym_features.randomness import GOLDEN_STEP, uniform
+from gym_features.jit.randomness import GOLDEN_STEP, uniform
 
 _SOFTMAX = Boltzmann(1.0)
 

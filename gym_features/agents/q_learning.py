@@ -5,9 +5,9 @@ Q(S, A) <- Q(S, A) + alpha [R + gamma max_a Q(S', a) - Q(S, A)]
 
 from typing import NamedTuple
 
-from gym_features.agents.choosing import largest
-from gym_features.agents.control import ControlAgent
-from gym_features.agents.learner import Learner, Situation, Step
+from gym_features.agents.linear.choosing import largest
+from gym_features.agents.linear.control import ControlAgent
+from gym_features.agents.linear.learner import Learner, Situation, Step
 from gym_features.jit import compiled, kernel
 
 

@@ -6,8 +6,8 @@ Q(S, A) <- Q(S, A) + alpha [R + gamma sum_a pi(a | S') Q(S', a) - Q(S, A)]
 
 from typing import NamedTuple
 
-from gym_features.agents.control import ControlAgent
-from gym_features.agents.learner import Learner, Situation, Step
+from gym_features.agents.linear.control import ControlAgent
+from gym_features.agents.linear.learner import Learner, Situation, Step
 from gym_features.jit import compiled
 
 

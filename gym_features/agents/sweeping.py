@@ -11,16 +11,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gym_features.agents.learner import Learner, Situation, Step
-from gym_features.agents.model_file import checked_column
-from gym_features.agents.planning import MAX_PLANNING_STEPS, Planner, PlanningAgent, Table
-from gym_features.agents.priority_queue import ErrorQueue, new_queue
-from gym_features.agents.setting import Setting
-from gym_features.agents.stepping import Stepper
+from gym_features.agents.linear.learner import Learner, Situation, Step
+from gym_features.agents.linear.setting import Setting
+from gym_features.agents.linear.stepping import Stepper
+from gym_features.agents.planning.model_file import checked_column
+from gym_features.agents.planning.planner import MAX_PLANNING_STEPS, Planner, PlanningAgent, Table
+from gym_features.agents.planning.priority_queue import ErrorQueue, new_queue
 from gym_features.checks import number, whole_number
-from gym_features.envs.simulation import NO_LIMIT
+from gym_features.envs.compiled.simulation import NO_LIMIT
 from gym_features.jit import compiled
-from gym_features.randomness import below
+from gym_features.jit.randomness import below
 
 
 @compiled

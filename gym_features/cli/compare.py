@@ -75,7 +75,7 @@ def _load_libraries() -> None:
     """
     gc.disable()
     try:
-        importlib.import_module("gym_features.experiments.comparison.page")
+        importlib.import_module("gym_features.experiments.comparison.reporting.page")
         importlib.import_module("scipy.stats")
         gc.freeze()
     finally:

@@ -6,7 +6,7 @@ from typing import Any
 from gym_features.checks import one_of
 from gym_features.coders.aggregation import AggregationCoder
 from gym_features.coders.base import Coder
-from gym_features.coders.coarse import CoarseCoder
+from gym_features.coders.coarse.coder import CoarseCoder
 from gym_features.coders.finite import OneHotCoder, TableCoder
 from gym_features.coders.fourier import FourierCoder
 from gym_features.coders.linear import LinearCoder

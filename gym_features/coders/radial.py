@@ -9,8 +9,8 @@ from gymnasium import spaces
 
 from gym_features.checks import flag, positive, whole_number
 from gym_features.coders.base import MAX_FIELD_NUMBERS, Coder, check_feature_count
-from gym_features.coders.coarse import checked_centers
-from gym_features.coders.covering import grid_centers
+from gym_features.coders.coarse.coder import checked_centers
+from gym_features.coders.coarse.covering import grid_centers
 from gym_features.coders.scaling import Ranges, Scaler, spread_points
 from gym_features.jit import compiled
 

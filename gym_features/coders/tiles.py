@@ -17,7 +17,7 @@ from gym_features.coders.base import (
 )
 from gym_features.coders.scaling import Ranges, Scaler
 from gym_features.jit import compiled, records
-from gym_features.randomness import scramble
+from gym_features.jit.randomness import scramble
 
 # With `tiles` left out, a tiling keeps to this many slots, so that a dense network stays usable.
 DEFAULT_TILING_SLOTS = 4096

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_features.checks import float_array, number
-from gym_features.envs.table import TransitionTable, table_from_p
+from gym_features.envs.compiled.table import TransitionTable, table_from_p
 
 _MAX_IMPROVEMENTS = 10_000
 # Under these, `P` no longer says what an action earns. Coding the observations changes no value.

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_features.checks import number, whole_number
-from gym_features.envs.compiled import CompiledEnv
+from gym_features.envs.compiled.env import CompiledEnv
 from gym_features.envs.maze_layout import Layout, check_change, read_layout
 from gym_features.jit import Record, compiled
 

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_features.checks import float_array, number
-from gym_features.envs.compiled import CompiledEnv
+from gym_features.envs.compiled.env import CompiledEnv
 from gym_features.jit import Record, compiled
 
 STROKE = 0.05

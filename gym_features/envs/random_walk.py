@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_features.checks import whole_number
-from gym_features.envs.compiled import CompiledEnv
+from gym_features.envs.compiled.env import CompiledEnv
 from gym_features.jit import Record, compiled
 
 MAX_SIZE = 10**7

@@ -11,11 +11,11 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from gym_features.checks import whole_number
-from gym_features.envs.compiled import CompiledEnv, checked_actions
-from gym_features.envs.dynamics import compiling, reset_dynamics, step_dynamics
+from gym_features.envs.compiled.dynamics import compiling, reset_dynamics, step_dynamics
+from gym_features.envs.compiled.env import CompiledEnv, checked_actions
 from gym_features.jit import bind, kernel, records
+from gym_features.jit.randomness import address_of, generator_at
 from gym_features.pickling import Rebinding
-from gym_features.randomness import address_of, generator_at
 
 MAX_MEMBERS = 2**20
 _INDEX = np.dtype(np.int64)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gym_features.experiments.policies import has_stock_predict, kernel_policy, predicting_policy
+from gym_features.agents.playing.policies import has_stock_predict, kernel_policy, predicting_policy
 from gym_features.wrappers.actions import action_menu
 from gym_features.wrappers.coding import CODINGS
 from gym_features.wrappers.wrapping import Wrapping, wrapping_of

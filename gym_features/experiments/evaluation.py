@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_features.agents.single_path import find_simulation
+from gym_features.agents.linear.single_path import find_simulation
+from gym_features.agents.playing.player import blank_scores, compiled_player
 from gym_features.checks import whole_number
-from gym_features.experiments.player import blank_scores, compiled_player
 from gym_features.experiments.stage import Stage
 from gym_features.experiments.statistics import estimate
 

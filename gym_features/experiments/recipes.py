@@ -11,9 +11,9 @@ from typing import Any
 import gymnasium as gym
 
 from gym_features.checks import number, one_of, plain, whole_number
-from gym_features.envs.compiled import CompiledEnv
+from gym_features.envs.compiled.env import CompiledEnv
+from gym_features.envs.compiled.simulation import is_from_make
 from gym_features.envs.registration import make_env
-from gym_features.envs.simulation import is_from_make
 from gym_features.experiments import untuned
 from gym_features.experiments.catalog import AGENTS, load, parameter_names
 from gym_features.wrappers.actions import DiscreteActions, action_menu

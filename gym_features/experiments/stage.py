@@ -9,17 +9,17 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from gym_features.agents.base import LinearAgent
-from gym_features.agents.single_path import beneath_coding
-from gym_features.checks import whole_number
-from gym_features.envs.compiled import CompiledEnv
-from gym_features.envs.registration import make_env
-from gym_features.experiments.policies import (
+from gym_features.agents.linear.base import LinearAgent
+from gym_features.agents.linear.single_path import beneath_coding
+from gym_features.agents.playing.policies import (
     Policy,
     has_stock_predict,
     kernel_policy,
     predicting_policy,
 )
+from gym_features.checks import whole_number
+from gym_features.envs.compiled.env import CompiledEnv
+from gym_features.envs.registration import make_env
 from gym_features.wrappers.normalization import frozen_for_a_while
 from gym_features.wrappers.stack import is_vector, layers, own_attribute
 from gym_features.wrappers.wrapping import check_statistics, wrapping_of

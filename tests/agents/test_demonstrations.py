@@ -15,7 +15,7 @@ from gym_features.agents import (
     record_demonstrations,
     rollouts,
 )
-from gym_features.agents.rows import RowFormat
+from gym_features.coders.rows import RowFormat
 
 MODES = ["NextStep", "SameStep", "Disabled"]
 

@@ -12,7 +12,9 @@ import gym_features as gf
 @pytest.fixture(autouse=True)
 def no_charts(monkeypatch):
     """Drawing would take most of these tests' time, and test_report.py covers it."""
-    monkeypatch.setattr("gym_features.experiments.comparison.charts.curves_svg", lambda *_: b"")
+    monkeypatch.setattr(
+        "gym_features.experiments.comparison.reporting.charts.curves_svg", lambda *_: b""
+    )
 
 
 def stored_files():

@@ -10,8 +10,8 @@ from imitation_cases import Spaces
 from scipy import stats
 
 from gym_features.agents import BehaviorCloning
-from gym_features.agents.deep import backprop, mask_search
-from gym_features.agents.deep.supervised import Batches, Labelled, hold_out
+from gym_features.agents.deep.imitation import backprop, mask_search
+from gym_features.agents.deep.imitation.supervised import Batches, Labelled, hold_out
 
 LINE, SQUARE = spaces.Box(-1, 1, (1,)), spaces.Box(-1, 1, (2,))
 MIXED = spaces.Tuple([spaces.Discrete(3, start=1), SQUARE, spaces.MultiDiscrete([2, 4])])

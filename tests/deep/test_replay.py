@@ -10,7 +10,7 @@ from stable_baselines3.common.buffers import NStepReplayBuffer
 
 from gym_features.agents.deep.replay import PRIORITY_FLOOR, Replay
 from gym_features.agents.deep.sum_tree import SumTree
-from gym_features.randomness import new_stream
+from gym_features.jit.randomness import new_stream
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 NUMBERS, ACTIONS = spaces.Box(-np.inf, np.inf, (1,)), spaces.Discrete(2)

@@ -9,7 +9,7 @@ from gym_features.agents.deep.masks import MaskTracker
 from gym_features.agents.deep.q_functions import TorchQFunction
 from gym_features.agents.deep.replay import Replay
 from gym_features.agents.exploration import EpsilonGreedy, Exploration
-from gym_features.randomness import new_stream
+from gym_features.jit.randomness import new_stream
 
 # SB3's `exploration_rate` can be set to anything at any time. This has every epsilon, by step.
 _ANY_EPSILON_STEPS = 2**32

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gym_features.agents.choosing import NoLegalAction
 from gym_features.agents.deep.replay import Replay
 from gym_features.agents.exploration import checked_masks
+from gym_features.agents.linear.choosing import NoLegalAction
 
 
 class MaskTracker:

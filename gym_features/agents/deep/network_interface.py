@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from gymnasium.spaces import Discrete
 
-from gym_features.agents.rollouts import checked_env
-from gym_features.agents.rows import RowFormat
+from gym_features.agents.playing.rollouts import checked_env
 from gym_features.coders import coder_from_settings
+from gym_features.coders.rows import RowFormat
 from gym_features.coders.spaces import describe_space, numeric_parts, space_from_description
 from gym_features.wrappers.stack import (
     action_space_of,

@@ -12,8 +12,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 from gym_features import checks
 from gym_features.agents.deep.sum_tree import SumTree
 from gym_features.jit import bind, kernel
+from gym_features.jit.randomness import below, new_stream
 from gym_features.pickling import Rebinding
-from gym_features.randomness import below, new_stream
 
 # Added to every error, so that no transition becomes impossible to draw.
 PRIORITY_FLOOR = 1e-6

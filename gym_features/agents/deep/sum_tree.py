@@ -3,8 +3,8 @@
 import numpy as np
 
 from gym_features.jit import bind, kernel
+from gym_features.jit.randomness import uniform
 from gym_features.pickling import Rebinding
-from gym_features.randomness import uniform
 
 # A node's children fill one cache line, so a million leaves cost 7 memory reads instead of 20.
 _BRANCH_BITS = 3

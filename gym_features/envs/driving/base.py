@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gym_features.envs.compiled import CompiledEnv
+from gym_features.envs.compiled.env import CompiledEnv
 from gym_features.envs.driving.vehicle import VEHICLE
 from gym_features.jit import Bound, bind
 

@@ -9,14 +9,14 @@ from typing import Any
 from rich.console import Console
 
 from gym_features.checks import flag, whole_number
-from gym_features.experiments.comparison import spreadsheet
 from gym_features.experiments.comparison.experiment import check_experiment
 from gym_features.experiments.comparison.experiment_file import describe
 from gym_features.experiments.comparison.plan import Plan
+from gym_features.experiments.comparison.reporting import spreadsheet
+from gym_features.experiments.comparison.reporting.terminal import task_lines
 from gym_features.experiments.comparison.standings import Standing, TaskResult, task_result
 from gym_features.experiments.comparison.store import PAGE_FILE, Store
 from gym_features.experiments.comparison.sweep import Sweep
-from gym_features.experiments.comparison.terminal import task_lines
 from gym_features.storage import PathLike
 
 __all__ = ["Comparison", "compare", "report"]
@@ -104,7 +104,7 @@ def report(folder: PathLike) -> Comparison:
 
 def _report(store: Store, plan: Plan, executed: int = 0) -> Comparison:
     # Workers import this package too, and need no matplotlib.
-    from gym_features.experiments.comparison.page import write_page
+    from gym_features.experiments.comparison.reporting.page import write_page
 
     results = [task_result(store, plan, task) for task in plan.tasks]
     spreadsheet.write_spreadsheet(store, plan, results)

@@ -5,14 +5,14 @@ from typing import Any
 
 import gymnasium as gym
 
-from gym_features.agents.control import ControlAgent
-from gym_features.envs.compiled import CompiledEnv
-from gym_features.envs.simulation import NO_LIMIT, simulation_of
+from gym_features.agents.linear.control import ControlAgent
+from gym_features.agents.playing.player import compiled_player
+from gym_features.envs.compiled.env import CompiledEnv
+from gym_features.envs.compiled.simulation import NO_LIMIT, simulation_of
 from gym_features.experiments.catalog import AGENTS
 from gym_features.experiments.comparison.judge import Arena
 from gym_features.experiments.comparison.setups import Setup
 from gym_features.experiments.evaluation import evaluate
-from gym_features.experiments.player import compiled_player
 from gym_features.experiments.stage import DEFAULT_MAX_STEPS
 from gym_features.wrappers.stack import layers
 

@@ -10,9 +10,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_features.agents.base import LinearAgent
-from gym_features.agents.experts import Teacher
-from gym_features.agents.rollouts import Scene
+from gym_features.agents.demonstrations.experts import Teacher
+from gym_features.agents.linear.base import LinearAgent
+from gym_features.agents.playing.rollouts import Scene
 from gym_features.checks import number, one_of
 from gym_features.experiments.catalog import AGENTS
 from gym_features.experiments.comparison.judge import Judge
@@ -145,7 +145,7 @@ def train(agent: Any, recipe: Recipe, judge: Judge) -> Any:
     if recipe.agent == "random":
         return agent
     if recipe.agent in CONTENDERS or _is_instance(
-        agent, "gym_features.agents.deep.cloning", "BehaviorCloning"
+        agent, "gym_features.agents.deep.imitation.cloning", "BehaviorCloning"
     ):
         agent.learn(recipe.steps, callback=show)
         return agent

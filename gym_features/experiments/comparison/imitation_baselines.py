@@ -16,10 +16,10 @@ from imitation.util.logger import HierarchicalLogger
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from gym_features.agents.deep.expert_policy import ExpertPolicy
-from gym_features.agents.demonstrations import record_demonstrations
-from gym_features.agents.experts import Teacher
-from gym_features.agents.rollouts import Scene
+from gym_features.agents.deep.imitation.expert_policy import ExpertPolicy
+from gym_features.agents.demonstrations.data import record_demonstrations
+from gym_features.agents.demonstrations.experts import Teacher
+from gym_features.agents.playing.rollouts import Scene
 from gym_features.checks import number, positive, whole_number
 
 

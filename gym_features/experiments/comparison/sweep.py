@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
-from gym_features.agents.pacing import progress_shown
+from gym_features.agents.playing.pacing import progress_shown
 from gym_features.experiments.comparison.experiment import Experiment
 from gym_features.experiments.comparison.pools import Pool, open_pool
 from gym_features.experiments.comparison.search import search_grid

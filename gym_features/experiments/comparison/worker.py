@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 from numba.core import event
 
+from gym_features.envs.compiled.twins import TWINS
 from gym_features.envs.registration import make_env
-from gym_features.envs.twins import TWINS
 from gym_features.experiments.catalog import AGENTS
 from gym_features.experiments.comparison import contenders, user_code
 from gym_features.experiments.comparison.arena import open_arena

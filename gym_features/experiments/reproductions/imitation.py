@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_features.agents.deep.cloning import BehaviorCloning
-from gym_features.agents.deep.dagger import DAgger
-from gym_features.agents.demonstrations import Demonstrations, record_demonstrations
+from gym_features.agents.deep.imitation.cloning import BehaviorCloning
+from gym_features.agents.deep.imitation.dagger import DAgger
+from gym_features.agents.demonstrations.data import Demonstrations, record_demonstrations
 from gym_features.experiments.plots import draw_band, new_figure
 from gym_features.experiments.reproductions import Reproduction, Row
 from gym_features.experiments.runner import run_each

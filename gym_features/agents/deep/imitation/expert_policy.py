@@ -1,0 +1,52 @@
+"""Our experts as policies that the `imitation` library accepts."""
+
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.policies import BasePolicy
+
+from gym_features.agents.demonstrations.experts import Teacher
+from gym_features.agents.playing.rollouts import Scene
+
+
+class ExpertPolicy(BasePolicy):
+    """Any expert as a Stable-Baselines3 policy, for `imitation`'s `rollout` and DAgger trainers.
+
+    Args:
+        venv: The Stable-Baselines3 `VecEnv` that `imitation` will step. `imitation` shows an
+            expert only the observation, so one that needs the true state reads it from here.
+        expert: As for `DAgger`. Left out, it is the environment's own.
+    """
+
+    def __init__(self, venv: Any, expert: Any = None) -> None:
+        if not hasattr(venv, "env_method"):
+            raise TypeError(
+                f"ExpertPolicy needs the VecEnv that imitation steps, not {venv!r}. Make one with "
+                "stable_baselines3.common.env_util.make_vec_env."
+            )
+        super().__init__(venv.observation_space, venv.action_space)
+        self._scene = Scene(venv)
+        self._teacher = Teacher(expert, self._scene)
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, Any]:
+        """The expert's actions for the observations that `venv` has just returned.
+
+        `state` is the expert's own, if it has a memory.
+        """
+        scene = self._scene
+        scene.rows = scene.observations.rows(observation)
+        if len(scene.rows) != scene.size:
+            raise ValueError(f"Give one observation for each of the {scene.size} environments.")
+        scene.starts = np.full(scene.size, False if episode_start is None else episode_start, bool)
+        self._teacher.memory = state
+        labels = self._teacher.labels(np.arange(scene.size))
+        return scene.actions.batch(labels), self._teacher.memory
+
+    def _predict(self, observation: Any, deterministic: bool = False) -> Any:
+        raise NotImplementedError("An ExpertPolicy has no network. Call predict().")

@@ -1,0 +1,1 @@
+"""Experts, and the data that they give."""

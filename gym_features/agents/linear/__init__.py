@@ -1,0 +1,1 @@
+"""The machinery beneath the algorithms: values, traces, the step and the loops."""

@@ -1,0 +1,1 @@
+"""Anything as a policy, and any environment as a stream of steps."""

@@ -1,0 +1,1 @@
+"""Coarse coding, and the indexes that find the fields which hold a point."""

@@ -1,0 +1,1 @@
+"""How two functions become an environment, and the ports of Gymnasium's own tasks."""

@@ -1,0 +1,151 @@
+"""Running an environment inside a compiled loop, where that is known to be the same process."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from gym_features.envs.compiled.dynamics import reset_dynamics, step_dynamics
+from gym_features.envs.compiled.env import CompiledEnv
+from gym_features.envs.compiled.twins import TWINS, Twin
+from gym_features.jit import compiled, records
+from gym_features.jit.randomness import address_of, generator_at
+
+NO_LIMIT = 2**62
+# By package and name, since importing the RL Zoo puts its own class in the place of Gymnasium's.
+# That differs only in not reporting a truncation on a step that terminates, which changes nothing.
+_TIME_LIMITS = {("gymnasium", "TimeLimit"), ("rl_zoo3", "PatchedTimeLimit")}
+_FROM_MAKE = _TIME_LIMITS | {("gymnasium", "OrderEnforcing"), ("gymnasium", "PassiveEnvChecker")}
+
+
+@compiled
+class World(NamedTuple):
+    """An environment under its time limit, for kernels. `observation` and `legal` are outputs."""
+
+    dynamics: Any
+    states: np.ndarray
+    rng: int
+    first_action: int
+    time_limit: int
+    progress: np.ndarray
+    observation: np.ndarray
+    mask: np.ndarray
+    legal: np.ndarray  # `mask`, or empty if masks are to be ignored
+
+    def reset(self) -> None:
+        """Start an episode, unless the environment itself has just done so."""
+        progress, rng = self.progress[0], generator_at(self.rng)
+        if not progress.just_reset:
+            reset_dynamics(self.dynamics, self.states[0], rng, self.observation, self.mask)
+        progress.steps, progress.just_reset = 0, False
+
+    def step(self, action: int) -> tuple[float, bool, bool]:
+        """Take an action, counted from 0, and give (reward, terminated, truncated)."""
+        action, rng = action + self.first_action, generator_at(self.rng)
+        reward, terminated = step_dynamics(
+            self.dynamics, self.states[0], action, rng, self.observation, self.mask
+        )
+        self.progress[0].steps += 1
+        return reward, terminated, self.progress[0].steps >= self.time_limit
+
+
+class Simulation(NamedTuple):
+    """A stack of wrappers and an environment that `World` reproduces exactly."""
+
+    env: Any
+    dynamics: Any
+    twin: Twin | None
+    time_limits: list[Any]
+
+    @contextmanager
+    def running(self, start: tuple[Any, dict] | None, masks: bool = True) -> Iterator[World]:
+        """Take over from the environment, and afterwards hand back the state that was reached.
+
+        `start` is what the environment's `reset` gave, if no step has been taken since.
+        """
+        env, twin = self.env, self.twin
+        states = env.states if twin is None else records(1, **twin.state)
+        if twin is not None:
+            states[0] = tuple(np.ravel(getattr(env, twin.state_attribute)))
+        generator = env.np_random
+        limits = self.time_limits
+        progress = records(1, steps=int, just_reset=bool)
+        progress[0] = limits[0]._elapsed_steps if limits else 0, start is not None
+        observation = np.zeros(env.observation_space.shape, env.observation_space.dtype)
+        mask = np.zeros(env.action_space.n * hasattr(self.dynamics, "action_mask"), np.int8)
+        if start is not None:
+            observation[...], mask[:] = start[0], start[1].get("action_mask", 1)
+        world = World(
+            self.dynamics,
+            states,
+            address_of(generator),
+            int(env.action_space.start),
+            min((int(limit._max_episode_steps) for limit in limits), default=NO_LIMIT),
+            progress,
+            observation.reshape(-1),
+            mask,
+            mask if masks else mask[:0],
+        )
+        try:
+            yield world
+        finally:
+            for limit in limits:
+                limit._elapsed_steps = int(progress["steps"][0])
+            if twin is not None:
+                values = states[0].item()
+                setattr(env, twin.state_attribute, np.array(values) if values[1:] else values[0])
+
+
+def simulation_of(stack: Sequence[Any]) -> Simulation | None:
+    """The simulation of wrappers around an environment (the last), or None if in any doubt."""
+    *wrappers, env = stack
+    kind = type(env)
+    twin = TWINS.get(f"{kind.__module__}.{kind.__qualname__}")
+    if twin is None and not isinstance(env, CompiledEnv):
+        return None
+    if env.render_mode is not None or not isinstance(env.action_space, gym.spaces.Discrete):
+        return None
+    if not all(is_from_make(wrapper) and is_unpatched(wrapper) for wrapper in wrappers):
+        return None
+    if twin is None:
+        inherits = kind.step is CompiledEnv.step and kind.reset is CompiledEnv.reset
+        dynamics = env.dynamics if inherits and is_unpatched(env, CompiledEnv) else None
+    else:
+        standard = env.action_space.start == 0 and env.observation_space.dtype in (np.float32, int)
+        dynamics = twin.read_dynamics(env) if standard and is_unpatched(env) else None
+    time_limits = [wrapper for wrapper in wrappers if _origin(wrapper) in _TIME_LIMITS]
+    return None if dynamics is None else Simulation(env, dynamics, twin, time_limits)
+
+
+def is_from_make(wrapper: Any) -> bool:
+    """Whether this is of a class that `gym.make` puts around every environment."""
+    return _origin(wrapper) in _FROM_MAKE
+
+
+def _origin(wrapper: Any) -> tuple[str, str]:
+    return type(wrapper).__module__.partition(".")[0], type(wrapper).__name__
+
+
+def is_unpatched(instance: Any, kind: type | None = None) -> bool:
+    """Whether each method of the class is still the one from its own file, on `instance` too."""
+    kind = kind or type(instance)
+    methods = _original_methods(kind, tuple(filter(callable, vars(kind).values())))
+    return methods is not None and methods.isdisjoint(vars(instance))
+
+
+@functools.lru_cache(maxsize=256)
+def _original_methods(kind: type, own: tuple[Any, ...]) -> frozenset[str] | None:
+    """The names of all of a class's methods, or None if one of its `own` comes from elsewhere."""
+    home = vars(sys.modules[kind.__module__])
+    original = all(
+        isinstance(method, type | staticmethod)
+        or (inspect.isfunction(method) and method.__globals__ is home)
+        for method in own
+    )
+    names = (name for name in dir(kind) if callable(getattr(kind, name, None)))
+    return frozenset(names) if original else None

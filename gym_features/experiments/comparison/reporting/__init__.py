@@ -1,0 +1,1 @@
+"""A comparison's results as a page, a spreadsheet and a table in the terminal."""
