@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 FORMAT = "gym-features agent"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PathLike = str | os.PathLike[str]
 
 

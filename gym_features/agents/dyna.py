@@ -69,7 +69,7 @@ def _next_pick(bits: np.uint64, count: np.uint64) -> tuple[np.uint64, Any]:
     return bits, (bits >> unsigned(32)) * count >> unsigned(32)
 
 
-class DynaQ(PlanningAgent):
+class DynaQ(PlanningAgent, name="dyna-q"):
     """Q-learning, with further updates from a learnt model. With `bonus=`, it is Dyna-Q+.
 
     With `planning_steps=0` it equals `QLearning`. Traces, if any, apply to the real steps alone.

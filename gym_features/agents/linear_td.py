@@ -45,7 +45,7 @@ class PredictionRule(NamedTuple):
         return any_legal(options, learner.stream)
 
 
-class LinearTD(LinearAgent):
+class LinearTD(LinearAgent, name="linear-td"):
     """Learns the state values of a fixed policy: TD(0) at `trace_decay=0`, Monte Carlo at 1.
 
     Takes the arguments of `LinearAgent`, and:
@@ -55,6 +55,9 @@ class LinearTD(LinearAgent):
             as the environment emits it, or anything with `predict`; or, for a table, an array with
             each state's action or row of probabilities, which keeps to the compiled path.
     """
+
+    family = "prediction"
+    controls = needs_menu = False
 
     def __init__(self, env: Any, *arguments: Any, policy: Any = None, **settings: Any) -> None:
         super().__init__(env, *arguments, **settings)

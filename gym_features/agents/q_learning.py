@@ -42,7 +42,7 @@ def _may_have_moved(step: Step) -> bool:
     return not apart or step.traces.tally[0].count > 0
 
 
-class QLearning(ControlAgent):
+class QLearning(ControlAgent, name="q-learning"):
     """Off-policy control: learns the greedy policy's values, however it explores.
 
     With `trace_decay` above 0 it is Watkins's Q(lambda). See `ControlAgent` for the arguments.

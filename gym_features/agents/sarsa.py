@@ -38,7 +38,7 @@ class ExpectedSarsaRule(NamedTuple):
         return next_action
 
 
-class Sarsa(ControlAgent):
+class Sarsa(ControlAgent, name="sarsa"):
     """On-policy control: learns the values of the policy that it follows, exploration included.
 
     See `ControlAgent` for the arguments.
@@ -48,7 +48,7 @@ class Sarsa(ControlAgent):
     default_trace_decay = 0.9
 
 
-class ExpectedSarsa(ControlAgent):
+class ExpectedSarsa(ControlAgent, name="expected-sarsa"):
     """SARSA that averages over its next action instead of sampling it.
 
     See `ControlAgent` for the arguments.

@@ -102,7 +102,7 @@ def _no_traces(name: str, value: Any) -> float:
     return 0.0
 
 
-class PrioritizedSweeping(PlanningAgent):
+class PrioritizedSweeping(PlanningAgent, name="prioritized-sweeping"):
     """Plans backwards from where values have changed. Takes the arguments of `PlanningAgent`, and:
 
     Args:

@@ -13,6 +13,7 @@ from gym_features.agents.linear.state import ENVIRONMENT_STREAM, AgentState
 from gym_features.agents.linear.stepping import step_transition
 from gym_features.agents.linear.vector_path import VectorPath
 from gym_features.agents.playing.pacing import Pace, check_callback, progress_shown, wants_stop
+from gym_features.agents.registry import Registered
 from gym_features.checks import whole_number
 from gym_features.coders.layout import BadObservation
 from gym_features.envs.compiled.simulation import NO_LIMIT
@@ -20,7 +21,7 @@ from gym_features.storage import PathLike
 from gym_features.wrappers.stack import is_vector
 
 
-class LinearAgent(AgentState):
+class LinearAgent(AgentState, Registered):
     """An agent whose values are a table, or linear in features.
 
     Args:
@@ -43,6 +44,9 @@ class LinearAgent(AgentState):
         coder: Turns raw observations into features.
         compiled: Whether the last `learn` took the compiled path.
     """
+
+    family = "td"
+    needs = "features"
 
     def learn(
         self,

@@ -25,6 +25,7 @@ def save(agent: Any, path: PathLike) -> None:
         raise ValueError("The weights hold NaN or infinity, so the agent was not saved.")
     header = {
         "agent": type(agent).__name__,
+        "name": agent.agent_name,
         "settings": settings_of(agent),
         **agent.interface.settings(),
     }

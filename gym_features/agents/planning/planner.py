@@ -121,6 +121,9 @@ class PlanningAgent(ControlAgent):
             is "last" if there is a bonus, and otherwise "counts".
     """
 
+    family = "planning"
+    needs = "table"
+
     planning_steps = Setting(whole_number, 0, MAX_PLANNING_STEPS)
     bonus = Setting(number, 0)
     model = Setting(one_of, ("counts", "last"))
