@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from gym_features.checks import number, whole_number
 from gym_features.envs.compiled.env import CompiledEnv
+from gym_features.envs.compiled.table import Table
 from gym_features.envs.maze_layout import Layout, check_change, read_layout
 from gym_features.jit import Record, compiled
 
@@ -138,7 +139,7 @@ class MazeEnv(CompiledEnv):
         return int(self.layout.steps_to_goal()[self.layout.starts].min())
 
     @property
-    def P(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
+    def P(self) -> Table:
         """`P[cell][action]` lists (probability, next, reward, terminated) in the current layout."""
         if self.changed not in self._tables:
             self._tables[self.changed] = self._table(int(self.changed))

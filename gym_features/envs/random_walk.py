@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from gym_features.checks import whole_number
 from gym_features.envs.compiled.env import CompiledEnv
+from gym_features.envs.compiled.table import Table
 from gym_features.jit import Record, compiled
 
 MAX_SIZE = 10**7
@@ -52,7 +53,7 @@ class RandomWalkEnv(CompiledEnv):
 
     Args:
         size: The number of states.
-        jump: The longest jump. `size=5, jump=1` is the walk of example 6.2, with other rewards.
+        jump: The longest jump. `size=19, jump=1` is the walk of example 7.1.
     """
 
     metadata = {"render_modes": ["rgb_array", "human", "ansi"], "render_fps": 8}  # noqa: RUF012
@@ -71,7 +72,7 @@ class RandomWalkEnv(CompiledEnv):
         )
 
     @cached_property
-    def P(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
+    def P(self) -> Table:
         """`P[state][action]` lists (probability, next, reward, terminated), jump by jump."""
         walk = self._solvable_walk()
         chance, distances = 1 / walk.jump, range(1, walk.jump + 1)

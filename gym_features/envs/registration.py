@@ -13,6 +13,10 @@ _HAS_BATCHED_FORM = hasattr(gym.vector, "AutoresetMode")
 _ENVIRONMENTS = {  # name: module, time limit
     "Pond": ("pond", 500),
     "RandomWalk": ("random_walk", None),
+    "PuddleWorld": ("puddle_world", 1000),
+    "MaximizationBias": ("maximization_bias", None),
+    "AccessControl": ("access_control", None),
+    "Baird": ("baird", None),
     "DynaMaze": ("mazes", None),
     "BlockingMaze": ("mazes", None),
     "ShortcutMaze": ("mazes", None),

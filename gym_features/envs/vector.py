@@ -180,6 +180,9 @@ class CompiledVectorEnv(Rebinding, gym.vector.VectorEnv):
         info = {name: self.states[name].copy() for name in self.single.info_fields}
         if self._batch.legal.size:
             info["action_mask"] = self._batch.legal.copy()
+        if reporting is not self._all:
+            for values in info.values():
+                values[~reporting] = 0
         return info | {f"_{name}": reporting.copy() for name in info}
 
 

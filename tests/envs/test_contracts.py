@@ -6,6 +6,8 @@ import multiprocessing
 import operator
 import pickle
 import warnings
+from collections import Counter
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -21,11 +23,14 @@ IDS = [name for name, spec in gym.registry.items() if spec.namespace == "gym_fea
 VARIED = {
     "Pond": {"noise": 0.2, "start": [0.6, 0.9]},
     "RandomWalk": {"size": 30, "jump": 10},
+    "AccessControl": {"servers": 2, "free_chance": 0.5},
     "DynaMaze": {"layout": ["S.#", "S.G"], "slip": 0.3},
     "BlockingMaze": {"layout": "S.\n#G", "changed_layout": "S#\n.G", "change_step": 20},
     "ShortcutMaze": {"scale": 2, "slip": 0.5, "change_step": 3},
 }
 every_id = pytest.mark.parametrize("env_id", IDS)
+WITH_PICTURES = [name for name in IDS if "human" in gym.make(name).metadata["render_modes"]]
+every_picture = pytest.mark.parametrize("env_id", WITH_PICTURES)
 
 
 def varied(env_id):
@@ -44,8 +49,11 @@ def play(env, seed=None, steps=40):
     return tuple(results)
 
 
-def test_all_nine_are_registered():
-    assert len(IDS) == 9
+def test_each_has_a_row_in_the_manual():
+    docs = Path(__file__).parents[2] / "docs"
+    manual = "".join((docs / page).read_text("utf-8") for page in ("environments.md", "driving.md"))
+    assert len(IDS) == 13
+    assert [name for name in IDS if name.partition("/")[2] not in manual] == []
 
 
 @every_id
@@ -74,7 +82,7 @@ def test_sb3s_checker_has_no_complaint(env_id):
         sb3_check_env(gym.make(env_id))
 
 
-@every_id
+@every_picture
 def test_the_picture_follows_the_state_and_changes_nothing(env_id):
     env = gym.make(env_id, render_mode="rgb_array")
     env.reset(seed=0)
@@ -93,7 +101,7 @@ def test_the_picture_follows_the_state_and_changes_nothing(env_id):
     assert data_equivalence(play(env), play(unwatched), exact=True)
 
 
-@every_id
+@every_picture
 def test_the_window_shows_the_picture(env_id):
     import pygame
 
@@ -130,6 +138,32 @@ def test_the_native_vector_equals_a_sync_vector(env_id, mode):
                 resets = [env.reset(options={"reset_mask": ended}) for env in (native, sync)]
                 assert data_equivalence(*resets, exact=True)
     assert ends >= 24
+
+
+@pytest.mark.parametrize("env_id", [name for name in IDS if hasattr(gym.make(name).unwrapped, "P")])
+def test_steps_are_drawn_as_p_says(env_id):
+    arguments = varied(env_id) | ({"change_step": 10**9} if "change_step" in varied(env_id) else {})
+    single, envs = gym.make(env_id, **arguments).unwrapped, gym.make_vec(env_id, 200, **arguments)
+    envs.reset(seed=0)
+    envs.action_space.seed(0)
+    table, states = single.P, envs.states[envs.states.dtype.names[0]]
+    assert (single.initial_state_distrib[states] > 0).all()
+    seen, foreseen, surprises = Counter(), Counter(), []
+    resetting = np.zeros(200, bool)
+    for _ in range(40):
+        before, actions = states.copy(), envs.action_space.sample()
+        _, rewards, ended, _, _ = envs.step(actions)
+        for member in np.flatnonzero(~resetting):
+            pair = before[member], actions[member]
+            seen[*pair, states[member], ended[member]] += 1
+            for chance, target, reward, ends in table[pair[0]][pair[1]]:
+                foreseen[*pair, target, ends] += chance
+                rewards[member] -= chance * reward
+            surprises.append(rewards[member])
+        resetting = ended
+    assert set(seen) <= set(foreseen)
+    assert all(abs(seen[key] - count) <= 4 * count**0.5 + 2 for key, count in foreseen.items())
+    assert abs(np.mean(surprises)) < 0.03
 
 
 def test_each_member_is_called_with_its_own_generator():

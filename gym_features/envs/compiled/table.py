@@ -11,6 +11,9 @@ from gym_features.jit import Record, compiled, kernel, records
 # The state of an environment whose dynamics are a table.
 TABLE_STATE: dict[str, type] = {"index": int}
 
+Outcome = tuple[float, int, float, bool]  # probability, next state, reward, terminated
+Table = dict[int, dict[int, list[Outcome]]]  # `P`: the outcomes, by state and action
+
 
 @kernel
 def draw(cumulative: np.ndarray, first: int, stop: int, chance: float) -> int:
