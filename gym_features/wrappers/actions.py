@@ -9,7 +9,10 @@ import numpy as np
 
 from gym_features.checks import plain, whole_number
 from gym_features.coders.scaling import Ranges
+from gym_features.wrappers.boundary import reset_env
 from gym_features.wrappers.coding import check_single
+from gym_features.wrappers.masks import KEY, MaskReader
+from gym_features.wrappers.stack import is_vector
 
 MAX_ACTIONS = 4096
 
@@ -17,7 +20,8 @@ MAX_ACTIONS = 4096
 class DiscreteActions(gym.ActionWrapper, gym.utils.RecordConstructorArgs):
     """Turns a Box, MultiDiscrete or MultiBinary action space into a Discrete one.
 
-    The actions are all combinations of each dimension's levels, numbered row-major.
+    The actions are all combinations of each dimension's levels, numbered row-major. Action masks
+    of the space beneath become masks of this menu.
 
     Args:
         levels: How many evenly spaced values a continuous dimension takes, both bounds included:
@@ -35,11 +39,57 @@ class DiscreteActions(gym.ActionWrapper, gym.utils.RecordConstructorArgs):
         self.levels, self.raw_actions = plain(levels), env.action_space
         self.actions = action_menu(env.action_space, levels)
         self.action_space = gym.spaces.Discrete(len(self.actions))
+        self._masks = MenuMasks(env, self.actions)
+        if self._masks.method:
+            self.action_masks = self._masks.offered
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
+        observation, info = reset_env(self.env, seed=seed, options=options)
+        return observation, self._masks.converted(info) if KEY in info else info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
+        observation, reward, terminated, truncated, info = self.env.step(self.action(action))
+        info = self._masks.converted(info) if info and KEY in info else info
+        return observation, reward, terminated, truncated, info
 
     def action(self, action: Any) -> Any:
         if not 0 <= action < len(self.actions):
             raise ValueError(f"The action must be from 0 to {len(self.actions) - 1}, not {action}.")
         return self.actions[action].copy()
+
+
+class MenuMasks(MaskReader):
+    """Turns the masks of an environment, single or vector, into those of a menu of its actions."""
+
+    def __init__(self, env: Any, menu: np.ndarray) -> None:
+        super().__init__(env)
+        self._menu, self._is_vector = menu, is_vector(env)
+
+    def offered(self) -> np.ndarray:
+        """What the environment's `action_masks()` says of the menu."""
+        masks = self.method() if self.method else None
+        return np.array([*map(self._of_menu, masks)]) if self._is_vector else self._of_menu(masks)
+
+    def converted(self, info: Any) -> Any:
+        """`info`, with any masks in it as those of the menu."""
+        if not isinstance(info, dict):  # a vector's list of infos
+            return [self._converted(each, False) for each in info]
+        return self._converted(info, self._is_vector)
+
+    def _converted(self, info: dict[str, Any], is_batch: bool) -> dict[str, Any]:
+        if self._is_vector and "final_info" in info:
+            info = {**info, "final_info": self._converted(info["final_info"], is_batch)}
+        if (masks := info.get(KEY)) is None or not self.width:
+            return info
+        masks = np.array([*map(self._of_menu, masks)]) if is_batch else self._of_menu(masks)
+        return {**info, KEY: masks}
+
+    def _of_menu(self, mask: Any) -> np.ndarray:
+        if mask is None:
+            return np.ones(len(self._menu), np.int8)
+        if len(mask) == len(self._menu) != self.width and np.isscalar(mask[0]):
+            return np.asarray(mask)  # it was written for the menu
+        return self.allows(self.row(mask), self._menu).view(np.int8)
 
 
 def action_menu(space: Any, levels: Any) -> np.ndarray:

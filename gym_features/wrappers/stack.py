@@ -1,8 +1,9 @@
 """Finding the coder in a stack of wrappers, and putting the same coder on another environment."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -40,7 +41,9 @@ def action_space_of(env: Any) -> gym.Space:
 def autoreset_mode_of(env: Any) -> str:
     """How a Gymnasium vector starts new episodes: "NextStep", "SameStep" or "Disabled"."""
     # Sync vectors share their members' `metadata`, so the attribute comes first.
-    default = "NextStep" if hasattr(gym.vector, "AutoresetMode") else "SameStep"
+    default = (
+        "SameStep" if isinstance(env, gym.Env) else "NextStep"
+    )  # before Gymnasium 1.0, and since
     mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode", default))
     return getattr(mode, "value", mode)
 
@@ -56,6 +59,33 @@ def layers(env: Any) -> Iterator[Any]:
             env = own_attribute(env, "venv") if inner is None else inner
         else:
             env = None
+
+
+def method_of(env: Any, name: str) -> Callable[[], Any] | None:
+    """A method of `env` or of a layer beneath it, or None. A vector's members answer together."""
+    for layer in layers(env):
+        if callable(method := own_attribute(layer, name)):
+            return method
+        if call := _member_caller(layer):
+            return partial(call, name) if _members_have(layer, name) else None
+    return None
+
+
+def _member_caller(layer: Any) -> Any:
+    """The method with which a vector calls its members: Gymnasium's, or Stable-Baselines3's."""
+    if not is_vector(layer) or layer.unwrapped is not layer:
+        return None
+    return getattr(layer, "call", None) or getattr(layer, "env_method", None)
+
+
+def _members_have(vector: Any, name: str) -> bool:
+    members = own_attribute(vector, "envs") or [own_attribute(vector, "single")]
+    if members[0] is not None:
+        return any(own_attribute(layer, name) is not None for layer in layers(members[0]))
+    if not (own_attribute(vector, "processes") and hasattr(gym.Env, "has_wrapper_attr")):
+        return False
+    # Asking a worker for what it lacks would shut it down.
+    return _member_caller(vector)("has_wrapper_attr", name)[0]
 
 
 def member_copy(vector: Any) -> Any:
