@@ -1,8 +1,12 @@
 """The native batched form of any `CompiledEnv`, which `gym.make_vec` uses."""
 
+import copy
+import dataclasses
 import functools
+import itertools
+import operator
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -19,6 +23,10 @@ from gym_features.pickling import Rebinding
 
 MAX_MEMBERS = 2**20
 _INDEX = np.dtype(np.int64)
+_NO_LIMIT = 2**62
+# What the kernels take from a member, and must take again if the user replaces it.
+_SETTINGS = operator.attrgetter("dynamics", "states", "_np_random", "_max_episode_steps")
+_VECTOR_ARGUMENTS = ("num_envs", "vectorization_mode", "autoreset_mode", "max_episode_steps")
 
 
 class _Batch(NamedTuple):
@@ -28,11 +36,13 @@ class _Batch(NamedTuple):
     observations: np.ndarray
     legal: np.ndarray
     episodes: np.ndarray
-    time_limit: int
 
 
 class CompiledVectorEnv(Rebinding, gym.vector.VectorEnv):
     """Steps all members in one compiled call, with the same results as a `SyncVectorEnv` of them.
+
+    `call`, `get_attr` and `set_attr` reach an environment for each member, which shares the
+    member's state and generator. These are made at first need; each step then looks them over.
 
     Args:
         make: Makes the single environment, from `arguments`.
@@ -61,50 +71,65 @@ class CompiledVectorEnv(Rebinding, gym.vector.VectorEnv):
         self.single_action_space = single.action_space
         self.observation_space = batch_space(single.observation_space, count)
         self.action_space = batch_space(single.action_space, count)
-        limit = 2**62 if max_episode_steps in (None, -1) else max_episode_steps
         self._batch = _Batch(
             np.zeros(count, single.states.dtype),
             np.zeros((count, single._observation.size), single._observation.dtype),
             np.zeros((count, single._legal.size), np.int8),
-            records(count, steps=int, ended=bool),
-            whole_number("max_episode_steps", limit),
+            records(count, steps=int, limit=int, ended=bool, rng=int),
         )
+        limit = _NO_LIMIT if max_episode_steps in (None, -1) else max_episode_steps
+        self._batch.episodes["limit"] = whole_number("max_episode_steps", limit, 1, _NO_LIMIT)
         self._all = np.ones(count, bool)
-        self._generators: list[np.random.Generator] = []
+        self._generators: list[Any] = [None] * count
+        self._members: list[Any] = []
+        self._is_reset = False
 
     @property
     def states(self) -> np.ndarray:
         """Each member's live state."""
         return self._batch.states
 
+    @property
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+        return self.get_attr("np_random")
+
+    @property
+    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.get_attr("np_random_seed")
+
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict | None = None
     ) -> tuple[Any, dict[str, Any]]:
         count = self.num_envs
-        chosen = np.array((options or {}).get("reset_mask", np.ones(count, bool)), bool)
+        chosen = np.array((options or {}).get("reset_mask", self._all), bool)
         seeds: Any = [None] * count if seed is None else seed
         if np.isscalar(seeds):
             first = whole_number("seed", seeds, 0)
             seeds = range(first, first + count)
         if chosen.shape != (count,) or len(seeds) != count:
             raise ValueError(f"seed and reset_mask need one entry for each of {count} members.")
-        if not self._generators:
-            if not chosen.all():
-                raise gym.error.ResetNeeded("Reset all members once, before giving a reset_mask.")
-            self._bind(list(map(np.random.default_rng, seeds)))
-        elif seed is not None:
-            for member in np.flatnonzero(chosen & np.not_equal(seeds, None)):  # type: ignore
-                self._generators[member] = np.random.default_rng(seeds[member])
-                self._addresses[member] = address_of(self._generators[member])
-                self.states[member : member + 1].view(np.uint8).fill(0)
+        if not (self._is_reset or chosen.all()):
+            raise gym.error.ResetNeeded("Reset all members once, before giving a reset_mask.")
+        self._follow_members()
+        if seed is not None or not self._is_reset:
+            for member in np.flatnonzero(chosen):
+                if seeds[member] is not None:
+                    self.states[member : member + 1].view(np.uint8).fill(0)
+                if seeds[member] is not None or self._generators[member] is None:
+                    self._seed(member, seeds[member])
+        if not self._is_reset:
+            self._bind()
         self._reset(chosen)
+        self._is_reset = True
         if self.render_mode == "human":
             self.render()
         return self._observations(), self._info(chosen)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        if not self._generators:
+        if not self._is_reset:
             raise gym.error.ResetNeeded("Call reset() before step().")
+        if self._members:
+            self._follow_members()
         count, ended = self.num_envs, self._batch.episodes["ended"]
         if self.autoreset_mode is AutoresetMode.DISABLED and ended.any():
             raise gym.error.ResetNeeded('Call reset(options={"reset_mask": ended}) before step().')
@@ -128,45 +153,99 @@ class CompiledVectorEnv(Rebinding, gym.vector.VectorEnv):
 
     def expert_action(self) -> Any:
         """The scripted expert's action for each member, in a task that has `expert_actions`."""
-        single: Any = self.single
-        return single.expert_actions(self.states)
+        if self._members:
+            return np.array(self.call("expert_action"))
+        return self.single.expert_actions(self.states)  # type: ignore[attr-defined]
 
     def call(self, name: str, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
-        """Each member's attribute, called if it is a method. It sees that member's state."""
+        """Each member's attribute, called if it is a method."""
         if name in ("reset", "step"):
             raise ValueError(f"Call {name} on the vector environment itself.")
-        results = []
-        for member in range(self.num_envs):
-            self.single.states[0] = self.states[member]
-            if self._generators:
-                self.single.np_random = self._generators[member]
-            found = getattr(self.single, name)
-            results.append(found(*arguments, **keywords) if callable(found) else found)
-            self.states[member] = self.single.states[0]
-        # These are views of the one state that all members have just passed through.
-        return tuple(self.states.view(np.recarray) if name == "state" else results)
+        if not self._members and name != "_max_episode_steps":
+            getattr(self.single, name)  # asking for what is not there need not make the members
+        found = [getattr(member, name) for member in self._made_members()]
+        return tuple(each(*arguments, **keywords) if callable(each) else each for each in found)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set each member's attribute: to its own item of a list or tuple, or else to `values`."""
+        each = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        if len(each) != self.num_envs:
+            raise ValueError(f"Give a list with one value for each of {self.num_envs} members.")
+        for member, value in zip(self._made_members(), each, strict=True):
+            setattr(member, name, value)
 
     def render(self) -> Any:
         return self.call("render")
 
     def close_extras(self, **_: Any) -> None:
-        self.single.close()
+        for env in (self.single, *self._members):
+            env.close()
 
-    def _bind(self, generators: list[np.random.Generator] | None = None) -> None:
-        """Point the kernels at these generators, or at this object's own."""
-        generators = generators or self._generators
-        self._addresses = np.array(list(map(address_of, generators)), np.int64)
-        fixed = (self.single.dynamics, self._batch, self._addresses)
-        flags, indices, choices = np.zeros(1, bool), np.zeros(1, np.int64), self.single._actions
-        actions = indices if choices else np.zeros((1, 1))
-        with compiling(self.single.dynamics, self.states):
-            self._reset = bind(_reset_members, *fixed, like=(flags,))
-            self._step = bind(_step_members, *fixed, like=(actions, np.zeros(1), flags, flags))
-        self._are_valid = bind(_are_within, choices.start, choices.stop, like=(indices,))
-        self._generators = generators
+    def _seed(self, member: int, seed: int | None) -> None:
+        rng = self._generators[member] = np.random.default_rng(seed)
+        self._batch.episodes["rng"][member] = address_of(rng)
+        if self._members:
+            _share_generator(self._members[member], rng)
+
+    def _made_members(self) -> list[Any]:
+        if not self._members:
+            dynamics, members = self.single.dynamics, []
+            if self.spec is not None:
+                own = {k: v for k, v in self.spec.kwargs.items() if k not in _VECTOR_ARGUMENTS}
+                self.single.spec = dataclasses.replace(self.spec, kwargs=own)
+            for index, limit in enumerate(self._batch.episodes["limit"].tolist()):
+                env: Any = copy.deepcopy(self.single, {id(dynamics): dynamics})
+                env.states, env._max_episode_steps = self.states[index : index + 1], limit
+                _share_generator(env, self._generators[index] or np.random.default_rng())
+                members.append(env)
+            self._members = members
+            self._bind()
+        return self._members
+
+    def _settings(self) -> Iterator[Any]:
+        return itertools.chain.from_iterable(map(_SETTINGS, self._members))
+
+    def _follow_members(self) -> None:
+        if self._members and not all(map(operator.is_, self._settings(), self._bound_settings)):
+            self._bind()
+
+    def _bind(self) -> None:
+        """Point the kernels at the batch, and the members at their rows of it."""
+        episodes = self._batch.episodes
+        for index, env in enumerate(self._members):
+            self.states[index] = env.states[0]
+            env.states = self.states[index : index + 1]
+            env._unbind()
+            self._generators[index] = env.np_random
+            episodes["limit"][index] = whole_number("_max_episode_steps", env._max_episode_steps)
+        episodes["rng"] = [0 if rng is None else address_of(rng) for rng in self._generators]
+        every = [env.dynamics for env in self._members] or [self.single.dynamics]
+        if all(dynamics is every[0] for dynamics in every):
+            self.single.dynamics = every[0]
+            self._reset, self._step = self._kernels(every[0], slice(None))
+        else:
+            pairs = [self._kernels(each, slice(at, at + 1)) for at, each in enumerate(every)]
+            self._reset, self._step = (
+                functools.partial(_one_by_one, kernels) for kernels in zip(*pairs, strict=True)
+            )
+        choices = self.single._actions
+        self._are_valid = bind(
+            _are_within, choices.start, choices.stop, like=(np.zeros(1, _INDEX),)
+        )
+        self._bound_settings = list(self._settings())
+
+    def _kernels(self, dynamics: Any, members: slice) -> tuple[Callable[..., None], ...]:
+        fixed = dynamics, _Batch._make(rows[members] for rows in self._batch)
+        flags = np.zeros(1, bool)
+        actions = np.zeros(1, _INDEX) if self.single._actions else np.zeros((1, 1))
+        with compiling(dynamics, self.states):
+            return (
+                bind(_reset_members, *fixed, like=(flags,)),
+                bind(_step_members, *fixed, like=(actions, np.zeros(1), flags, flags)),
+            )
 
     def _takes_as_they_are(self, actions: Any) -> bool:
         """A quick test for the usual actions, which spares several NumPy calls."""
@@ -196,6 +275,16 @@ def __getattr__(name: str) -> Callable[..., CompiledVectorEnv]:
     return functools.partial(CompiledVectorEnv, pkgutil.resolve_name(name))
 
 
+def _share_generator(env: gym.Env, rng: Any) -> None:
+    env._np_random, env._np_random_seed = rng, rng.bit_generator.seed_seq.entropy
+
+
+def _one_by_one(kernels: Sequence[Callable[..., None]], *arrays: np.ndarray) -> None:
+    """For members whose dynamics differ: each has a kernel of its own."""
+    for member, run in enumerate(kernels):
+        run(*(rows[member : member + 1] for rows in arrays))
+
+
 def _are_within(start: int, stop: int, actions: np.ndarray) -> bool:
     within = True
     for action in actions:
@@ -203,38 +292,38 @@ def _are_within(start: int, stop: int, actions: np.ndarray) -> bool:
     return within
 
 
-def _reset_members(dynamics: Any, batch: _Batch, rngs: np.ndarray, chosen: np.ndarray) -> None:
+def _reset_members(dynamics: Any, batch: _Batch, chosen: np.ndarray) -> None:
     for member in range(len(chosen)):
         if chosen[member]:
-            _reset_member(dynamics, batch, member, generator_at(rngs[member]))
+            _reset_member(dynamics, batch, member)
 
 
 @kernel
-def _reset_member(dynamics: Any, batch: _Batch, member: int, rng: Any) -> None:
-    reset_dynamics(
-        dynamics, batch.states[member], rng, batch.observations[member], batch.legal[member]
-    )
-    batch.episodes[member].steps, batch.episodes[member].ended = 0, False
+def _reset_member(dynamics: Any, batch: _Batch, member: int) -> None:
+    episode, state = batch.episodes[member], batch.states[member]
+    rng = generator_at(episode.rng)
+    reset_dynamics(dynamics, state, rng, batch.observations[member], batch.legal[member])
+    episode.steps, episode.ended = 0, False
 
 
 def _step_members(
     dynamics: Any,
     batch: _Batch,
-    rngs: np.ndarray,
     actions: np.ndarray,
     rewards: np.ndarray,
     terminated: np.ndarray,
     truncated: np.ndarray,
 ) -> None:
     for member in range(len(actions)):
-        episode, rng = batch.episodes[member], generator_at(rngs[member])
+        episode = batch.episodes[member]
         if episode.ended:
-            _reset_member(dynamics, batch, member, rng)
+            _reset_member(dynamics, batch, member)
             continue
         state, observation = batch.states[member], batch.observations[member]
+        rng = generator_at(episode.rng)
         rewards[member], terminated[member] = step_dynamics(
             dynamics, state, actions[member], rng, observation, batch.legal[member]
         )
         episode.steps += 1
-        truncated[member] = episode.steps >= batch.time_limit
+        truncated[member] = episode.steps >= episode.limit
         episode.ended = terminated[member] or truncated[member]

@@ -28,6 +28,7 @@ VARIED = {
     "BlockingMaze": {"layout": "S.\n#G", "changed_layout": "S#\n.G", "change_step": 20},
     "ShortcutMaze": {"scale": 2, "slip": 0.5, "change_step": 3},
 }
+POND = "gym_features/Pond-v0"
 every_id = pytest.mark.parametrize("env_id", IDS)
 WITH_PICTURES = [name for name in IDS if "human" in gym.make(name).metadata["render_modes"]]
 every_picture = pytest.mark.parametrize("env_id", WITH_PICTURES)
@@ -166,14 +167,49 @@ def test_steps_are_drawn_as_p_says(env_id):
     assert abs(np.mean(surprises)) < 0.03
 
 
-def test_each_member_is_called_with_its_own_generator():
-    batches = [gym.make_vec(IDS[0], 3, mode) for mode in ("vector_entry_point", "sync")]
-    for batch in batches:
-        batch.reset(seed=7)
-    ours, theirs = ([rng.random() for rng in batch.get_attr("np_random")] for batch in batches)
-    assert ours == theirs
+def batches(env_id, **arguments):
+    return [gym.make_vec(env_id, 3, mode, **arguments) for mode in ("vector_entry_point", "sync")]
+
+
+@pytest.mark.parametrize("look_first", [False, True])
+def test_members_have_the_generators_of_a_sync_vector(look_first):
+    def story(batch):
+        if look_first:
+            assert len(set(batch.np_random_seed)) == 3
+        batch.reset(seed=5)
+        told = [batch.np_random_seed, [rng.random() for rng in batch.np_random], play(batch)]
+        batch.set_attr("np_random", [np.random.default_rng(seed) for seed in (1, 2, 3)])
+        told += [play(batch), batch.reset(seed=[None, 8, None]), batch.np_random_seed, play(batch)]
+        return tuple(told)
+
+    ours, theirs = batches(POND)
+    np.testing.assert_equal(story(ours), story(theirs))
     with pytest.raises(ValueError, match="seed must be a whole number"):
-        batches[0].reset(seed=1.5)
+        ours.reset(seed=1.5)
+
+
+@pytest.mark.parametrize("clone", [lambda env: env, copy.deepcopy])
+def test_members_are_read_and_changed_as_in_a_sync_vector(clone):
+    def story(batch):
+        batch.reset(seed=0)
+        batch.set_attr("note", ["a", "b", "c"])
+        members = batch.get_attr("unwrapped")
+        members[1].dynamics = members[1].dynamics._replace(noise=0.3)
+        batch.set_attr("_max_episode_steps", [4, 500, 9])
+        told = [play(batch)]
+        batch = clone(batch)
+        members = batch.get_attr("unwrapped")
+        members[2].state.x = 0.125
+        told += [play(batch), [(each.state.x, each.spec.kwargs) for each in members]]
+        batch.set_attr("dynamics", [members[0].dynamics._replace(current=0.5)] * 3)
+        told += [play(batch), batch.get_attr("note"), batch.call("picture")]
+        with pytest.raises(ValueError, match="3"):
+            batch.set_attr("note", [1, 2])
+        with pytest.raises(AttributeError, match="absent"):
+            batch.get_attr("absent")
+        return told
+
+    np.testing.assert_equal(*map(story, batches(POND, noise=0.02)))
 
 
 def assert_same_step(ours, theirs):
