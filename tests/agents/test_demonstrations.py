@@ -13,8 +13,8 @@ from gym_features.agents import (
     Sarsa,
     StateExpert,
     record_demonstrations,
-    rollouts,
 )
+from gym_features.agents.playing import rollouts
 from gym_features.coders.rows import RowFormat
 
 MODES = ["NextStep", "SameStep", "Disabled"]

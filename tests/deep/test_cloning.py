@@ -171,7 +171,9 @@ def test_a_minari_data_set(tmp_path, monkeypatch, recwarn):
     assert shown.last_observations.tolist() == [[4, 4], [6, 6]]
     agent = BehaviorCloning(Counter(), validation_fraction=0, seed=0).fit(dataset)
     assert np.array_equal(greedy(agent, shown.observations), shown.observations[:, 1] % 3)
-    assert agent.fit(list(dataset)[:1]).n_labels == 4
+    agent.updates = 1
+    parts = list(dataset)[:1], dataset[1], dataset.iterate_episodes([0, 1])
+    assert [agent.fit(part).n_labels for part in parts] == [4, 6, 10]
 
 
 def test_an_autoencoder_makes_few_labels_go_further():

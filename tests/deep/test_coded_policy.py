@@ -9,7 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.dqn import MlpPolicy
 
 from gym_features.agents import DQN, CodedPolicy
-from gym_features.agents.deep.q_functions import ArrayQFunction, TorchQFunction, q_function_of
+from gym_features.agents.deep.dqn.q_functions import ArrayQFunction, TorchQFunction, q_function_of
 
 SPACES = [
     spaces.MultiDiscrete([5, 3, 7]),

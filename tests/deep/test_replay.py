@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 from stable_baselines3.common.buffers import NStepReplayBuffer
 
-from gym_features.agents.deep.replay import PRIORITY_FLOOR, Replay
-from gym_features.agents.deep.sum_tree import SumTree
+from gym_features.agents.deep.dqn.replay import PRIORITY_FLOOR, Replay
+from gym_features.agents.deep.dqn.sum_tree import SumTree
 from gym_features.jit.randomness import new_stream
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)

@@ -1,22 +1,37 @@
-"""Demonstrations: given as arrays, recorded here, or read from `imitation` or Minari."""
+"""Demonstrations: given as arrays, or read from a file, `imitation` or Minari."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_features import checks
-from gym_features.agents.demonstrations.experts import Teacher
-from gym_features.agents.playing.rollouts import Driver, Rollout, Steps, start_rollout
+from gym_features import storage
 from gym_features.lazy import import_optional
+
+# A row for each step: an array, or for a Tuple or Dict space a tuple or dict of such.
+Columns = Any
+_TIMED_OUT = "TimeLimit.truncated"
+
+
+class Transitions(NamedTuple):
+    """Whole steps, a row for each. `truncated` marks the last step of any other episode."""
+
+    observations: Columns
+    actions: Columns
+    rewards: np.ndarray
+    next_observations: Columns
+    terminated: np.ndarray
+    truncated: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Demonstrations:
     """Steps of an expert, one row each, with episodes one after another.
 
-    For a Tuple or Dict space, `observations` is a tuple or dict of arrays. `a + b` joins two sets.
+    For a Tuple or Dict space, `observations` is a tuple or dict of arrays. `a + b` joins two sets,
+    and `a[rows]` takes the rows of a slice, a list of positions or an array of flags.
 
     Attributes:
         observations: what the expert's environment showed.
@@ -27,24 +42,34 @@ class Demonstrations:
         terminated: for each episode, whether it reached a terminal state, if known.
     """
 
-    observations: Any
-    actions: Any
+    observations: Columns
+    actions: Columns
     episode_starts: np.ndarray | None = None
     rewards: np.ndarray | None = None
-    last_observations: Any = None
+    last_observations: Columns = None
     terminated: np.ndarray | None = None
 
     def __post_init__(self) -> None:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        vars(self).update(_each_array(_as_array, given))
         for name in ("observations", "episode_starts", "rewards"):
-            if (value := getattr(self, name)) is not None and _length(value, name) != len(self):
+            if name in given and (count := _length(vars(self)[name], name)) != len(self):
                 raise ValueError(
-                    f"There are {_length(value, name):,} {name} but {len(self):,} actions. Give "
-                    "one of each for every step, without an episode's last observation."
+                    f"There are {count:,} {name} but {len(self):,} actions. Give one of each for "
+                    "every step, without an episode's last observation."
                 )
         if len(self) == 0:
             raise ValueError("The demonstrations are empty. Give at least one step.")
+        episodes = 0
         if self.episode_starts is not None:
-            object.__setattr__(self, "episode_starts", checked_starts(self.episode_starts))
+            vars(self)["episode_starts"] = starts = checked_starts(self.episode_starts)
+            episodes = np.count_nonzero(starts)
+        for name in ("last_observations", "terminated"):
+            if name in given and (count := _length(vars(self)[name], name)) != episodes:
+                raise ValueError(
+                    f"{name} has {count:,} rows, but episode_starts marks {episodes:,} episodes. "
+                    "Give one for each episode."
+                )
 
     def __len__(self) -> int:
         return _length(self.actions, "actions")
@@ -52,81 +77,129 @@ class Demonstrations:
     def __add__(self, other: "Demonstrations") -> "Demonstrations":
         return _joined([self, other])
 
+    def __getitem__(self, rows: slice | Sequence[int] | np.ndarray) -> "Demonstrations":
+        """Those rows. Wherever they skip a step, an episode is cut and a new one starts."""
+        if isinstance(rows, slice):
+            taken = np.arange(*rows.indices(len(self)))
+        elif (taken := np.arange(len(self))[rows]).ndim != 1:
+            raise TypeError("Take rows as in shown[:100], and episodes from shown.episodes().")
+        steps = _take(self.observations, taken), _take(self.actions, taken)
+        if self.episode_starts is None or len(taken) == 0:
+            return Demonstrations(*steps, rewards=_take(self.rewards, taken))
+        starts = self.episode_starts[taken] | (np.diff(taken, prepend=-2) != 1)
+        outcomes = self._outcomes(taken[np.roll(starts, -1)])
+        return Demonstrations(*steps, starts, _take(self.rewards, taken), *outcomes)
+
+    def episodes(self) -> list["Demonstrations"]:
+        """Each episode as a set of its own. `fit` takes any list of them."""
+        self._require("Episodes", "episode_starts")
+        return [
+            Demonstrations(
+                *_take((self.observations, self.actions, self.episode_starts, self.rewards), steps),
+                *_take((self.last_observations, self.terminated), slice(number, number + 1)),
+            )
+            for number, steps in enumerate(self._spans())
+        ]
+
     @property
     def episode_returns(self) -> np.ndarray:
         """The sum of each episode's rewards."""
-        if self.rewards is None or self.episode_starts is None:
-            raise ValueError("Returns need demonstrations with rewards and episode_starts.")
-        return np.add.reduceat(self.rewards, np.flatnonzero(self.episode_starts))
+        starts, rewards = self._require("Returns", "episode_starts", "rewards")
+        return np.add.reduceat(rewards, np.flatnonzero(starts))
+
+    def transitions(self) -> Transitions:
+        """Each step with its reward and where it led, for learning values."""
+        needed = "episode_starts", "rewards", "last_observations", "terminated"
+        starts, rewards, *_ = self._require("Transitions", *needed)
+        reached, terminated = self._outcomes(np.arange(len(self)))
+        truncated = np.roll(starts, -1) & ~terminated
+        return Transitions(self.observations, self.actions, rewards, reached, terminated, truncated)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the arrays to an .npz file, whole or not at all, and with no pickle."""
+        arrays: dict[str, np.ndarray] = {}
+
+        def keep(array: np.ndarray) -> str:
+            if array.dtype == object:
+                raise ValueError("Only numbers and text in rows of one shape can be saved.")
+            arrays[name := str(len(arrays))] = array
+            return name
+
+        outline = _outline(_each_array(keep, vars(self)))
+        storage.write_agent(path, {"agent": "Demonstrations", "outline": outline}, arrays)
+
+    @classmethod
+    def load(cls, path: storage.PathLike) -> "Demonstrations":
+        """Read what `save` wrote."""
+        header, arrays = storage.read_agent(path)
+        if (held := header.get("agent")) != "Demonstrations":
+            raise ValueError(f"{path} holds a {held}, not Demonstrations. Use gf.load(path).")
+        with storage.reading(path):
+            return cls(**_filled(header["outline"], arrays))
 
     @classmethod
     def from_imitation(cls, data: Any) -> "Demonstrations":
-        """Read a sequence of `imitation`'s trajectories, one trajectory, or its `Transitions`."""
-        if hasattr(data, "acts") and not hasattr(data, "terminal"):
-            # `dones` leaves out time-outs, so it does not tell where episodes start.
-            return cls(_plain(data.obs), data.acts, rewards=getattr(data, "rews", None))
-        return _joined(
-            _episode(_plain(each.obs), each.acts, getattr(each, "rews", None), each.terminal)
-            for each in ([data] if hasattr(data, "acts") else data)
-        )
+        """Read some of `imitation`'s trajectories, one trajectory, or its `Transitions`."""
+        return as_demonstrations(data)
 
     @classmethod
     def from_minari(cls, dataset: Any) -> "Demonstrations":
-        """Read a Minari data set, such as `minari.load_dataset(name)`, or some of its episodes."""
-        return _joined(
-            _episode(each.observations, each.actions, each.rewards, each.terminations[-1])
-            for each in dataset
-        )
+        """Read a Minari data set, such as `minari.load_dataset(name)`, or any of its episodes."""
+        return as_demonstrations(dataset)
 
     def to_imitation(self) -> list[Any]:
         """The episodes as `imitation`'s trajectories."""
-        if self.episode_starts is None or self.last_observations is None:
-            raise ValueError(
-                "A trajectory needs episode_starts and last_observations. Give those, or use "
-                "record_demonstrations."
-            )
+        self._require("Trajectories", "episode_starts", "last_observations")
         types = import_optional("imitation.data.types", "to_imitation")
-
-        bounds = [*np.flatnonzero(self.episode_starts), len(self)]
         trajectories = []
-        for number in range(len(bounds) - 1):
-            steps = slice(bounds[number], bounds[number + 1])
-            last = _take(self.last_observations, slice(number, number + 1))
-            fields = {
-                "obs": types.maybe_wrap_in_dictobs(_stack([_take(self.observations, steps), last])),
-                "acts": _take(self.actions, steps),
-                "infos": None,
-                "terminal": self.terminated is not None and bool(self.terminated[number]),
-            }
+        for each in self.episodes():
+            terminal = each.terminated is not None and bool(each.terminated[0])
+            infos: list[dict[str, bool]] = [{} for _ in range(len(each))]
+            infos[-1] = {_TIMED_OUT: False} if terminal else {}
+            seen = types.maybe_wrap_in_dictobs(_stack([each.observations, each.last_observations]))
+            fields = seen, each.actions, np.array(infos), terminal
             trajectories.append(
-                types.Trajectory(**fields)
-                if self.rewards is None
-                else types.TrajectoryWithRew(**fields, rews=np.asarray(self.rewards[steps], float))
+                types.Trajectory(*fields)
+                if each.rewards is None
+                else types.TrajectoryWithRew(*fields, rews=each.rewards.astype(float))
             )
         return trajectories
 
+    def _require(self, purpose: str, *names: str) -> list[Any]:
+        if lacking := [name for name in names if getattr(self, name) is None]:
+            raise ValueError(
+                f"{purpose} need {' and '.join(lacking)}, which these demonstrations lack. Give "
+                "those, or use record_demonstrations."
+            )
+        return [getattr(self, name) for name in names]
+
+    def _spans(self) -> list[slice]:
+        assert self.episode_starts is not None
+        bounds = [*np.flatnonzero(self.episode_starts), len(self)]
+        return [slice(*pair) for pair in pairwise(bounds)]
+
+    def _outcomes(self, rows: np.ndarray) -> tuple[Columns, Any]:
+        """Where the action of each of `rows` led, and whether that was terminal, if known."""
+        assert self.episode_starts is not None
+        episodes = np.cumsum(self.episode_starts)[rows] - 1
+        is_last = np.roll(self.episode_starts, -1)[rows]
+        reached = terminated = None
+        if self.last_observations is not None:
+            places = np.where(is_last, len(self) + episodes, rows + 1)
+            reached = _take(_stack([self.observations, self.last_observations]), places)
+        if self.terminated is not None:
+            terminated = is_last & self.terminated[episodes].astype(bool)
+        return reached, terminated
+
 
 def as_demonstrations(data: Any, actions: Any = None, episode_starts: Any = None) -> Demonstrations:
-    """Whatever `fit` accepts, as `Demonstrations`."""
+    """Arrays; or `Demonstrations`, Minari's episodes or `imitation`'s, alone or many."""
     if actions is not None:
         return Demonstrations(data, actions, episode_starts)
     if episode_starts is not None:
         raise ValueError("episode_starts goes with arrays: fit(observations, actions, starts).")
-    if isinstance(data, Demonstrations):
-        return data
-    if hasattr(data, "iterate_episodes"):
-        return Demonstrations.from_minari(data)
-    first = data[0] if isinstance(data, Sequence) and len(data) else data
-    if hasattr(data, "acts") or hasattr(first, "acts"):
-        return Demonstrations.from_imitation(data)
-    if hasattr(first, "terminations"):
-        return Demonstrations.from_minari(data)
-    if isinstance(first, Demonstrations):
-        return _joined(data)
-    raise TypeError(
-        f"A {type(data).__name__} alone is not a set of demonstrations. Give observations and "
-        "actions, Demonstrations, imitation's trajectories or a Minari data set."
-    )
+    is_one = hasattr(data, "actions") or hasattr(data, "acts") or not isinstance(data, Iterable)
+    return _read(data) if is_one else _joined(map(_read, data))
 
 
 def checked_starts(episode_starts: Any) -> np.ndarray:
@@ -139,71 +212,24 @@ def checked_starts(episode_starts: Any) -> np.ndarray:
     return starts
 
 
-def record_demonstrations(
-    env: Any,
-    expert: Any = None,
-    *,
-    episodes: int | None = None,
-    steps: int | None = None,
-    seed: int | None = None,
-    side_cameras: bool = False,
-) -> Demonstrations:
-    """Let an expert drive a single or vector environment, for some episodes or some steps.
-
-    Args:
-        expert: a function of the observation, anything with `predict`, or a `StateExpert`.
-            Left out, it is the environment's own `expert_action()`.
-        side_cameras: also keep what the environment's `side_cameras()` shows, with its corrected
-            labels, as further episodes. Those have no rewards.
-    """
-    if (episodes is None) == (steps is None):
-        raise ValueError("Say how much to record with either episodes= or steps=.")
-    name, amount = ("steps", steps) if episodes is None else ("episodes", episodes)
-    budget: dict[str, Any] = {name: checks.whole_number(name, amount)}
-    rollout = start_rollout(env, None if seed is None else checks.whole_number("seed", seed, low=0))
-    driver = Teacher(expert, rollout).drive
-    if checks.flag("side_cameras", side_cameras):
-        return _with_side_cameras(rollout, driver, budget)
-    recorded = rollout.run(driver, **budget)
-    starts = _starts(recorded)
-    last = np.array([recorded.last_observations[number] for number in recorded.episodes[starts]])
-    return Demonstrations(
-        rollout.observations.batch(recorded.observations),
-        rollout.actions.batch(recorded.labels),
-        starts,
-        recorded.rewards,
-        rollout.observations.batch(last),
-        recorded.terminated[np.roll(starts, -1)],
-    )
-
-
-def _with_side_cameras(rollout: Rollout, driver: Driver, budget: dict[str, Any]) -> Demonstrations:
-    core = rollout.env.unwrapped
-    holders = [each.unwrapped for each in getattr(core, "envs", [core])]
-    car = getattr(core, "single", holders[0])
-    if not hasattr(car, "side_cameras") or car.observation_space != rollout.observations.space:
-        raise ValueError(
-            "side_cameras=True needs LaneKeeping-v0 in this process, "
-            "with no wrapper that changes its observations."
+def _read(part: Any) -> Demonstrations:
+    if isinstance(part, Demonstrations):
+        return part
+    if hasattr(part, "terminations"):  # Minari's episode
+        return _episode(part.observations, part.actions, part.rewards, part.terminations[-1])
+    if not hasattr(part, "acts"):
+        raise TypeError(
+            f"A {type(part).__name__} is not a demonstration. Give observations and actions as "
+            "separate arguments, Demonstrations, imitation's trajectories or a Minari data set."
         )
-    width = rollout.observations.width
-
-    def label_every_view(scene: Rollout, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        labels, actions = driver(scene, chosen)
-        states = np.concatenate([each.states for each in holders])
-        views = np.concatenate(car.side_cameras(states), axis=-1)[chosen]
-        centre = np.concatenate([scene.rows[chosen], labels], axis=1)
-        return np.concatenate([centre[:, None], views], axis=1), actions
-
-    recorded = rollout.run(label_every_view, **budget)
-    return _joined(
-        Demonstrations(view[:, :width], view[:, width:], _starts(recorded))
-        for view in recorded.labels.swapaxes(0, 1)
-    )
-
-
-def _starts(steps: Steps) -> np.ndarray:
-    return np.diff(steps.episodes, prepend=-1) != 0
+    seen = part.obs.unwrap() if hasattr(part.obs, "unwrap") else part.obs
+    rewards = getattr(part, "rews", None)
+    if not hasattr(part, "terminal"):  # `Transitions`, which may be in any order
+        return Demonstrations(seen, part.acts, rewards=rewards)
+    # `imitation` calls a time-out terminal too, so only the last info can tell them apart.
+    timed_out = None if part.infos is None else part.infos[len(part.acts) - 1].get(_TIMED_OUT)
+    terminated = part.terminal and (None if timed_out is None else not timed_out)
+    return _episode(seen, part.acts, rewards, terminated)
 
 
 def _episode(observations: Any, actions: Any, rewards: Any, terminated: Any) -> Demonstrations:
@@ -213,7 +239,7 @@ def _episode(observations: Any, actions: Any, rewards: Any, terminated: Any) -> 
         np.arange(_length(actions, "actions")) == 0,
         rewards,
         _take(observations, slice(-1, None)),
-        np.array([terminated], bool),
+        None if terminated is None else np.array([terminated], bool),
     )
 
 
@@ -226,29 +252,38 @@ def _joined(parts: Iterable[Demonstrations]) -> Demonstrations:
     )
 
 
-def _plain(observations: Any) -> Any:
-    return observations.unwrap() if hasattr(observations, "unwrap") else observations
-
-
-def _each_array(function: Callable[..., Any], *batches: Any) -> Any:
+def _each_array(function: Callable[..., Any], *batches: Columns) -> Columns:
     """Apply `function` to the matching arrays of batches that may be tuples or dicts of arrays."""
     first = batches[0]
     if isinstance(first, Mapping):
         return {key: _each_array(function, *(each[key] for each in batches)) for key in first}
     if isinstance(first, tuple):
         return tuple(_each_array(function, *members) for members in zip(*batches, strict=True))
-    return function(*batches)
+    return None if first is None else function(*batches)
 
 
-def _take(batch: Any, rows: slice) -> Any:
-    return _each_array(lambda array: np.asarray(array[rows]), batch)
+def _as_array(column: Any) -> Columns:
+    """A column as an array, be it a list or pandas' column of arrays. Dicts become columns too."""
+    try:
+        array = np.asarray(column)
+        if array.dtype != object or array.size == 0:
+            return array
+        if array.ndim == 1 and isinstance(array[0], Mapping):
+            return _each_array(lambda *steps: _as_array(list(steps)), *array)
+        return np.array(array.tolist())
+    except (ValueError, KeyError):  # kept as they are: `fit` knows the space, and names the row
+        return np.fromiter(column, object)
 
 
-def _stack(batches: Sequence[Any]) -> Any:
+def _take(batch: Columns, rows: slice | np.ndarray) -> Columns:
+    return _each_array(lambda array: array[rows], batch)
+
+
+def _stack(batches: Sequence[Columns]) -> Columns:
     return _each_array(lambda *arrays: np.concatenate(arrays), *batches)
 
 
-def _length(batch: Any, name: str) -> int:
+def _length(batch: Columns, name: str) -> int:
     while isinstance(batch, tuple | Mapping) and batch:
         batch = next(iter(batch.values() if isinstance(batch, Mapping) else batch))
     try:
@@ -258,3 +293,26 @@ def _length(batch: Any, name: str) -> int:
             f"{name} must be an array or a list with a row for each step. A tuple or dict stands "
             "for the members of a Tuple or Dict space."
         ) from None
+
+
+def _outline(names: Any) -> Any:
+    """Nested names of arrays as JSON, whose own keys could only be text."""
+    if isinstance(names, dict):
+        return {"items": [[key, _outline(part)] for key, part in names.items()]}
+    return list(map(_outline, names)) if isinstance(names, tuple) else names
+
+
+def _filled(outline: Any, arrays: Mapping[str, np.ndarray]) -> Columns:
+    if isinstance(outline, dict):
+        return {key: _filled(part, arrays) for key, part in outline["items"]}
+    if isinstance(outline, list):
+        return tuple(_filled(part, arrays) for part in outline)
+    return None if outline is None else arrays[outline]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "record_demonstrations":
+        raise AttributeError(name)
+    return import_optional(
+        "gym_features.agents.demonstrations.recording", name
+    ).record_demonstrations

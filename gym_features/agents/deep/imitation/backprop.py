@@ -15,7 +15,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 
-from gym_features.agents.deep.row_adam import adam_rows
+from gym_features.agents.deep.dqn.row_adam import adam_rows
 from gym_features.jit import bind, long_loops
 
 MAX_GRADIENT_NORM = 10.0

@@ -136,6 +136,7 @@ class Clone:
         """Write the agent as arrays and JSON. The expert is not saved."""
         header = {
             "agent": type(self).__name__,
+            "name": self.agent_name,
             **self.interface.settings(),
             "settings": checks.plain(self._settings()),
             "progress": {name: getattr(self, name) for name in self._PROGRESS},

@@ -16,12 +16,13 @@ from gym_features.agents.demonstrations.data import as_demonstrations, checked_s
 from gym_features.agents.demonstrations.experts import Teacher
 from gym_features.agents.playing.pacing import check_callback, progress_shown, wants_stop
 from gym_features.agents.playing.rollouts import EpisodeTally, Rollout, Steps, start_rollout
+from gym_features.agents.registry import Registered
 
 DEFAULT_EPOCHS = 20
 FEWEST_DEFAULT_UPDATES = 1000
 
 
-class BehaviorCloning(Clone):
+class BehaviorCloning(Clone, Registered, name="bc"):
     """Learns a policy from demonstrations, by maximizing the likelihood of their actions.
 
     Args:
@@ -50,6 +51,8 @@ class BehaviorCloning(Clone):
         n_labels: How many labelled rows it holds, the held-out ones included.
     """
 
+    family = "imitation"
+    needs_menu = False
     _AGGREGATES = False  # whether `fit` keeps the earlier rows
 
     def fit(self, observations: Any, actions: Any = None, episode_starts: Any = None) -> Self:

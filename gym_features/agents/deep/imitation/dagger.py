@@ -15,7 +15,7 @@ from gym_features.agents.playing.rollouts import Rollout, Steps
 DEFAULT_ROUNDS = 10
 
 
-class DAgger(BehaviorCloning):
+class DAgger(BehaviorCloning, name="dagger"):
     """Cloning in rounds, each of which adds the expert's labels for the states just visited.
 
     In round i, counted from 0, the expert drives each step with probability `mixing ** i`. An

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from gym_features import checks
-from gym_features.agents.deep.coded_linear import CodedLinear, RowGradient
+from gym_features.agents.deep.dqn.coded_linear import CodedLinear, RowGradient
 from gym_features.jit import bind, long_loops
 from gym_features.pickling import writable
 

@@ -10,7 +10,7 @@ from stable_baselines3.common.type_aliases import DictReplayBufferSamples, Repla
 from stable_baselines3.common.vec_env import VecNormalize
 
 from gym_features import checks
-from gym_features.agents.deep.sum_tree import SumTree
+from gym_features.agents.deep.dqn.sum_tree import SumTree
 from gym_features.jit import bind, kernel
 from gym_features.jit.randomness import below, new_stream
 from gym_features.pickling import Rebinding

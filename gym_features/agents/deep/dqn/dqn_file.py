@@ -12,8 +12,8 @@ from typing import Any, Self
 import stable_baselines3
 from stable_baselines3.common.type_aliases import GymEnv
 
+from gym_features.agents.deep.dqn.td_loss import NetworkDiverged
 from gym_features.agents.deep.network_interface import NetworkInterface
-from gym_features.agents.deep.td_loss import NetworkDiverged
 from gym_features.coders import coder_from_settings
 from gym_features.storage import atomic_write, reading
 from gym_features.wrappers.stack import check_same_coding, find_coder

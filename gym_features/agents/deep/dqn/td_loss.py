@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gym_features.agents.deep.replay import Batch
+from gym_features.agents.deep.dqn.replay import Batch
 from gym_features.jit import bind, kernel
 
 

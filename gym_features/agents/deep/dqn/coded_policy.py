@@ -13,8 +13,8 @@ from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
 from gym_features import checks
-from gym_features.agents.deep.coded_linear import CodedLinear
-from gym_features.agents.deep.row_adam import RowAdam
+from gym_features.agents.deep.dqn.coded_linear import CodedLinear
+from gym_features.agents.deep.dqn.row_adam import RowAdam
 
 
 class CodedQNetwork(QNetwork):

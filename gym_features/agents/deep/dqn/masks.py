@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gym_features.agents.deep.replay import Replay
+from gym_features.agents.deep.dqn.replay import Replay
 from gym_features.agents.exploration import checked_masks
 from gym_features.agents.linear.choosing import NoLegalAction
 

@@ -12,10 +12,10 @@ from stable_baselines3.common.utils import polyak_update
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
-from gym_features.agents.deep.coded_linear import CodedLinear
-from gym_features.agents.deep.coded_policy import CodedPolicy
+from gym_features.agents.deep.dqn.coded_linear import CodedLinear
+from gym_features.agents.deep.dqn.coded_policy import CodedPolicy
+from gym_features.agents.deep.dqn.row_adam import RowAdam, RowViews
 from gym_features.agents.deep.imitation.backprop import one_thread, relu_layer
-from gym_features.agents.deep.row_adam import RowAdam, RowViews
 
 # Up to this width, threads only get in each other's way.
 _NARROW = 256

@@ -16,14 +16,15 @@ from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedul
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from gym_features import checks
-from gym_features.agents.deep.coded_policy import CodedPolicy
-from gym_features.agents.deep.dqn_acting import ActingDQN
-from gym_features.agents.deep.dqn_file import SavedDQN
-from gym_features.agents.deep.masks import MaskTracker
-from gym_features.agents.deep.q_functions import q_function_of
-from gym_features.agents.deep.replay import DictReplay, Replay, draw_batch
-from gym_features.agents.deep.td_loss import TDLoss
+from gym_features.agents.deep.dqn.coded_policy import CodedPolicy
+from gym_features.agents.deep.dqn.dqn_acting import ActingDQN
+from gym_features.agents.deep.dqn.dqn_file import SavedDQN
+from gym_features.agents.deep.dqn.masks import MaskTracker
+from gym_features.agents.deep.dqn.q_functions import q_function_of
+from gym_features.agents.deep.dqn.replay import DictReplay, Replay, draw_batch
+from gym_features.agents.deep.dqn.td_loss import TDLoss
 from gym_features.agents.exploration import Exploration, as_exploration
+from gym_features.agents.registry import Registered
 
 if not hasattr(buffers, "NStepReplayBuffer"):
     raise ImportError(
@@ -33,7 +34,7 @@ if not hasattr(buffers, "NStepReplayBuffer"):
     )
 
 
-class DQN(ActingDQN, SavedDQN):
+class DQN(ActingDQN, SavedDQN, Registered, name="dqn"):
     """Stable-Baselines3's DQN, with defaults for coded features and a few additions.
 
     Every argument of SB3's works as it does there. With no addition in use, so do the random draws:
@@ -55,6 +56,7 @@ class DQN(ActingDQN, SavedDQN):
         episode_returns, episode_lengths: Of every training episode that SB3's `Monitor` reported.
     """
 
+    family = "dqn"
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         **stable_baselines3.DQN.policy_aliases,
         "CodedPolicy": CodedPolicy,

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import stable_baselines3
 
-from gym_features.agents.deep.masks import MaskTracker
-from gym_features.agents.deep.q_functions import TorchQFunction
-from gym_features.agents.deep.replay import Replay
+from gym_features.agents.deep.dqn.masks import MaskTracker
+from gym_features.agents.deep.dqn.q_functions import TorchQFunction
+from gym_features.agents.deep.dqn.replay import Replay
 from gym_features.agents.exploration import EpsilonGreedy, Exploration
 from gym_features.jit.randomness import new_stream
 
