@@ -42,10 +42,16 @@ def test_without_torch_the_install_line_is_given():
 
 
 @pytest.mark.slow
-def test_kernels_are_cached_but_never_stale(start, tmp_path):
+def test_kernels_are_cached_but_never_stale_or_damaged(start, tmp_path):
     program = ENCODE.format(4, 1.5)
     output, errors = start(program).communicate()
     assert (output, "compiling" in errors) == ("1\n", True)
+    assert start(program).communicate() == ("1\n", "")
+    (file,) = tmp_path.rglob("*.kernel")
+    whole = file.read_bytes()
+    for damaged in (b"", whole[:2000] + bytes(500) + whole[2500:]):
+        file.write_bytes(damaged)
+        assert start(program).communicate()[0] == "1\n"
     assert start(program).communicate() == ("1\n", "")
     callee = tmp_path / "gym_features/coders/scaling.py"
     callee.write_text(callee.read_text().replace("np.float64(point[index])", "point[index] + 2.0"))
@@ -69,3 +75,41 @@ def test_an_install_that_cannot_be_written_to_works(start, tmp_path):
     assert (
         start(ENCODE.format(4, 1.5), HOME=nowhere, XDG_CACHE_HOME=nowhere).communicate()[0] == "1\n"
     )
+
+
+@pytest.mark.slow
+def test_users_code_is_cached_by_what_it_reaches(start):
+    program = "from gym_features.jit import bind; K = {}; print(bind(lambda x: x * K, 3)())"
+    full_disk = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (100, 100)); "
+    programs = [full_disk + program.format(2), *map(program.format, (2, 2, 5))]
+    results = [start(each).communicate() for each in programs]
+    assert [int(output) for output, _ in results] == [6, 6, 6, 15]
+    assert ["compiling" in errors for _, errors in results] == [True, True, False, True]
+
+
+PLAIN = """
+import gymnasium as gym, numpy as np, gym_features as gf
+from gym_features.agents import Sarsa
+from gym_features import coders
+
+points = np.random.default_rng(0).random((5, 2), np.float32)
+for coder in [
+    coders.TileCoder([0, 0], 1, hash_size=64),
+    coders.CoarseCoder([0, 0], 1, 30),
+    coders.FourierCoder([0, 0], 1),
+]:
+    print(coder.features(points).tolist())
+print(coders.CoarseCoder([0] * 6, 1, 70).encode([0.3] * 6))
+env = gf.TileCoding(gym.make("gym_features/Pond-v0"))
+print(Sarsa(env, trace_decay=0.5, seed=0).learn(300).weights.tolist())
+"""
+
+
+@pytest.mark.slow
+def test_without_the_compiler_the_numbers_are_the_same():
+    command = [sys.executable, "-W", "error::RuntimeWarning", "-c", PLAIN]
+    outputs = [
+        subprocess.check_output(command, env=os.environ | {"NUMBA_DISABLE_JIT": flag}, text=True)
+        for flag in "10"
+    ]
+    assert outputs[0] == outputs[1]

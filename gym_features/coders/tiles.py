@@ -49,11 +49,11 @@ class Tilings(NamedTuple):
             group_rows, offsets = rows[axis.first_tiling :], self.offsets[index]
             if cells > axis.tiles:
                 for tiling in range(len(offsets)):
-                    group_rows[tiling] += int(scaled + offsets[tiling]) * stride
+                    group_rows[tiling] += ROW(int(scaled + offsets[tiling]) * stride)
             else:  # periodic: the cell past the end is the first one
                 for tiling in range(len(offsets)):
                     cell = int(scaled + offsets[tiling])
-                    group_rows[tiling] += (cell if cell < cells else 0) * stride
+                    group_rows[tiling] += ROW((cell if cell < cells else 0) * stride)
         for tiling in range(len(self.hash_slots)):
             hashed = np.int64(scramble(np.uint64(rows[tiling])) >> np.uint64(32))
             rows[tiling] = self.starts[tiling] + (hashed * self.hash_slots[tiling] >> 32)

@@ -15,7 +15,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from gym_features.checks import whole_number
-from gym_features.envs.compiled.dynamics import compiling, reset_dynamics, step_dynamics
+from gym_features.envs.compiled.dynamics import reset_dynamics, step_dynamics
 from gym_features.envs.compiled.env import CompiledEnv, checked_actions
 from gym_features.jit import bind, kernel, records
 from gym_features.jit.randomness import address_of, generator_at
@@ -241,11 +241,10 @@ class CompiledVectorEnv(Rebinding, gym.vector.VectorEnv):
         fixed = dynamics, _Batch._make(rows[members] for rows in self._batch)
         flags = np.zeros(1, bool)
         actions = np.zeros(1, _INDEX) if self.single._actions else np.zeros((1, 1))
-        with compiling(dynamics, self.states):
-            return (
-                bind(_reset_members, *fixed, like=(flags,)),
-                bind(_step_members, *fixed, like=(actions, np.zeros(1), flags, flags)),
-            )
+        return (
+            bind(_reset_members, *fixed, like=(flags,)),
+            bind(_step_members, *fixed, like=(actions, np.zeros(1), flags, flags)),
+        )
 
     def _takes_as_they_are(self, actions: Any) -> bool:
         """A quick test for the usual actions, which spares several NumPy calls."""

@@ -2,15 +2,19 @@
 
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.extending import lower_builtin, type_callable
 
-from gym_features.jit import kernel
+from gym_features.jit.kernels import kernel
 
 # 2^64 over the golden ratio: its multiples spread evenly over all 64-bit numbers.
 GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)
+# Plain Python cannot make a Generator from an address.
+_generators: dict[int, np.random.Generator] = {}
+_GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
 
 
 def address_of(generator: np.random.Generator) -> int:
@@ -19,28 +23,33 @@ def address_of(generator: np.random.Generator) -> int:
     Handing a Generator itself to a kernel costs 10 µs a call.
     """
     address: Any = generator.bit_generator.ctypes.bit_generator
+    if numba.config.DISABLE_JIT:
+        _generators[address.value] = generator
     return address.value
 
 
-@intrinsic
-def generator_at(_: Any, address: Any) -> Any:
+def generator_at(address: int) -> np.random.Generator:
     """In a kernel: the Generator behind `address_of(generator)`, sharing its state."""
-    generator_type = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
-    bits_type = types.NumPyRandomBitGeneratorType("bit_generator")
+    return _generators[address]
+
+
+@type_callable(generator_at)
+def _type_generator_at(_: Any) -> Any:
+    return lambda address: _GENERATOR(types.intp)
+
+
+@lower_builtin(generator_at, types.intp)
+def _build_generator_at(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
     # The first members of `bitgen_t` in NumPy's C API.
     members = ("state", "fnptr_next_uint64", "fnptr_next_uint32", "fnptr_next_double")
-
-    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        word = context.get_value_type(types.uintp)
-        source = builder.inttoptr(arguments[0], word.as_pointer())
-        bits = cgutils.create_struct_proxy(bits_type)(context, builder)
-        for position, member in enumerate(members):
-            setattr(bits, member, builder.load(builder.gep(source, [ir.IntType(32)(position)])))
-        generator = cgutils.create_struct_proxy(generator_type)(context, builder)
-        generator.bit_generator = bits._getvalue()
-        return generator._getvalue()
-
-    return generator_type(types.intp), build
+    source = builder.inttoptr(arguments[0], context.get_value_type(types.uintp).as_pointer())
+    bits_type = types.NumPyRandomBitGeneratorType("bit_generator")
+    bits = cgutils.create_struct_proxy(bits_type)(context, builder)
+    for position, member in enumerate(members):
+        setattr(bits, member, builder.load(builder.gep(source, [ir.IntType(32)(position)])))
+    generator = cgutils.create_struct_proxy(_GENERATOR)(context, builder)
+    generator.bit_generator = bits._getvalue()
+    return generator._getvalue()
 
 
 def new_stream(seed: np.random.SeedSequence) -> np.ndarray:

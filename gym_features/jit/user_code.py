@@ -1,108 +1,281 @@
-"""Users' compiled code that has moved to another process, or has been edited in a notebook."""
+"""A copy of all the code that a kernel reaches outside the package's own fixed definitions.
+
+Numba compiles a function once, with the globals that it then finds, and never looks again. So it
+is only ever given copies. The walk that makes them also describes them, which names the compiled
+code, and notes what it read, so that an edit is noticed.
+"""
 
 import dis
+import enum
 import functools
 import inspect
 import numbers
-import weakref
-from types import CodeType
-from typing import Any
+import sys
+import sysconfig
+from collections.abc import Callable
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import is_jitted
 
-from gym_features.jit import compiled, is_kernel, is_ours, kernel, methods_of, structs_in
+from gym_features.jit.kernels import is_struct, methods_of
 
-# Numba copies a global array of up to so many bytes, and reads a larger one where it lies.
-_LARGEST_COPIED = 10**6
-# By struct or helper: what each name stood for when it was compiled.
-Snapshot = dict[Any, dict[str, Any]]
-_compiled_from: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+# A larger global array would take too long to compare at each call, so it is read where it lies.
+_LARGEST_COPIED = 2**14
+_MISSING = object()
 
 
-def prepare(dynamics: Any) -> Snapshot:
-    """Make `dynamics` known to Numba, or raise if Numba would run an older form of them.
+class Watch(NamedTuple):
+    """The compiled code holds as long as `read()` is `value`."""
 
-    Give the result to `remember` once they have compiled.
+    read: Callable[[], Any]
+    value: Any
+    name: str
+
+
+class Copy(NamedTuple):
+    function: FunctionType
+    root: int  # which struct or function among the arguments led to it
+    is_users: bool
+    options: dict[str, Any]
+
+
+class _ReadInPlace(np.ndarray):
+    nbytes = 2**62  # Numba takes the address of a huge constant, and a copy of any other
+
+
+class Snapshot:
+    """The copies for one call.
+
+    Attributes:
+        function, arguments: Those given, with copies in the place of functions and classes.
+        description: Equal for two snapshots only if they compile to the same code.
+        is_portable: Whether that also holds between processes.
+        modules: The package's own modules that are reached, whose source is not described.
     """
-    snapshot: Snapshot = {}
-    for struct in structs_in(dynamics):
-        if is_kernel(struct) and not is_ours(struct.__module__):
-            compiled(struct)  # a worker gets a script's classes and functions undecorated
-            _take(snapshot, struct, methods_of(struct))
-    for owner, now in reversed(snapshot.items()):
-        for name, then in _compiled_from.get(owner, {}).items():
-            if now.get(name, then) != then:
-                raise RuntimeError(
-                    f"{name} has changed since {owner.__name__} was compiled, and compiled code "
-                    f"would not notice. Run the definitions of {owner.__name__} and of all that "
-                    "uses it again, or importlib.reload their module. Keep a number that varies "
-                    "in a field of the dynamics."
-                )
-    return snapshot
 
+    def __init__(self, function: Any, arguments: tuple[Any, ...]) -> None:
+        self.copies: list[Copy] = []
+        self.structs: list[type] = []
+        self.watches: list[Watch] = []
+        self.description: list[Any] = []
+        self.modules: set[str] = set()
+        self.is_portable = True
+        self._root = 0
+        self._seen: dict[tuple[int, int], tuple[int, Any]] = {}
+        self._packages: set[str] = set()
+        self.function = self._method(function)
+        self.arguments = self._argument(arguments, is_root=True)
 
-def remember(snapshot: Snapshot) -> None:
-    _compiled_from.update(snapshot)
+    def _argument(self, value: Any, is_root: bool) -> Any:
+        """Numbers and arrays are left alone here, since they are handed over at each call."""
+        if inspect.isfunction(value) or is_jitted(value):
+            self._root += is_root
+            return self._function(value, checked=True)
+        if not isinstance(value, tuple):
+            return value
+        if not is_struct(kind := type(value)) or self._library(kind):
+            return tuple.__new__(kind, [self._argument(member, is_root) for member in value])
+        self._root += is_root
+        return tuple.__new__(self._struct(kind), [self._argument(each, False) for each in value])
 
+    def _constant(self, value: Any, checked: bool) -> Any:
+        if self._library(value):
+            return value
+        if is_jitted(value) or (inspect.isfunction(value) and self._is_helper(value)):
+            return self._function(value, checked)
+        if is_struct(value):
+            return self._struct(value)
+        if isinstance(value, tuple):
+            self.description.append(len(value))
+            kind = self._constant(type(value), checked)
+            return tuple.__new__(kind, [self._constant(member, checked) for member in value])
+        if isinstance(value, np.ndarray):
+            return self._array(value)
+        if isinstance(value, enum.EnumMeta):
+            self.description.append(list(value))
+        elif value is None or isinstance(value, numbers.Number | str | np.generic | np.dtype):
+            self.description.append((type(value), value))
+        elif name := _installed_name(value):
+            self.description.append(name)
+        else:
+            self._by_identity(value)
+        return value
 
-def _take(snapshot: Snapshot, owner: Any, functions: dict[str, Any]) -> dict[str, Any]:
-    """Note the code of `functions`, the constants that they read, and the same of their helpers."""
-    if owner in snapshot:
-        return snapshot[owner]
-    found = snapshot[owner] = {}
-    for title, function in functions.items():
-        found[title] = _outline(function.__code__)
-        for path in _global_paths(function.__code__):
-            name, value = _look_up(function.__globals__, path)
-            is_helper = inspect.isfunction(value) and is_kernel(value)
-            if is_helper and not is_ours(str(value.__module__)):
-                found |= _take(snapshot, kernel(value), {name: value})
-            elif is_jitted(value):
-                found |= _take(snapshot, value.py_func, {name: value.py_func})
+    def _library(self, value: Any) -> Any:
+        """`value` if it is defined at the top of one of our modules, or in a class there."""
+        if not (inspect.isfunction(value) or isinstance(value, type)):
+            return None
+        module = str(value.__module__)
+        if not (is_ours(module) and _look_up(module, value.__qualname__) is value):
+            return None
+        self.modules.add(module)
+        self.description.append((module, value.__qualname__))
+        return value
+
+    def _is_helper(self, function: FunctionType) -> bool:
+        """Other installed packages' functions are left to Numba, which knows many of NumPy's."""
+        return (
+            not function.__code__.co_filename.startswith((*_INSTALLED, "<frozen"))
+            or hasattr(function, "boundscheck")
+            or _module_of(function).partition(".")[0] in self._packages
+        )
+
+    def _earlier_copy(self, original: Any) -> Any:
+        place, copy = self._seen.get((self._root, id(original)), (None, None))
+        self.description.append(place)
+        return copy
+
+    def _keep(self, original: Any, copy: Any) -> None:
+        self._seen[self._root, id(original)] = len(self._seen), copy
+
+    def _struct(self, struct: Any) -> type:
+        if copy := self._earlier_copy(struct):
+            return copy
+        methods = methods_of(struct)
+        self.description.append((struct.__name__, struct._fields, struct._field_defaults, *methods))
+        if not methods:
+            return struct
+        copy = type(struct.__name__, (struct,), {"__slots__": ()})
+        self._keep(struct, copy)
+        self.structs.append(copy)
+        for name, method in methods.items():
+            if isinstance(method, property):
+                accessors = (self._method(each) for each in (method.fget, method.fset) if each)
+                setattr(copy, name, property(*accessors))
             else:
-                found[name] = _content(value)
+                setattr(copy, name, self._method(method))
+            if not is_ours(_module_of(getattr(method, "fget", method))):
+                self._watch(name, getattr, struct, name, None)
+        return copy
+
+    def _method(self, function: Any) -> Any:
+        return self._library(function) or self._function(function, checked=True)
+
+    def _function(self, given: Any, checked: bool) -> FunctionType:
+        if copy := self._earlier_copy(given):
+            return copy
+        function = getattr(given, "py_func", given)
+        code, is_users = function.__code__, not is_ours(_module_of(function))
+        self._packages.add(_module_of(function).partition(".")[0])
+        checked = getattr(function, "boundscheck", checked)
+        options = {"boundscheck": checked and is_users} | getattr(function, "long_loop_options", {})
+        jit_options = getattr(given, "targetoptions", {})
+        options |= {name: on for name, on in jit_options.items() if on and name != "nopython"}
+        self.description += [code.co_name, _outline(code), options]
+
+        cells = {name: CellType() for name in code.co_freevars}
+        namespace = {"__name__": __name__}
+        copy = FunctionType(code, namespace, code.co_name, closure=tuple(cells.values()))
+        vars(copy).update(vars(function))
+        vars(copy).pop("__wrapped__", None)
+        self._keep(given, copy)
+        self.copies.append(Copy(copy, self._root, is_users, options))
+
+        read = self._watch if is_users else lambda _, getter, *where: getter(*where)
+        read(code.co_name, getattr, function, "__code__")
+        if function.__defaults__:
+            defaults = read(code.co_name, getattr, function, "__defaults__")
+            copy.__defaults__ = self._constant(defaults, checked)
+        copy.__kwdefaults__ = function.__kwdefaults__ and {
+            name: self._constant(value, checked) for name, value in function.__kwdefaults__.items()
+        }
+        closure = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        for name, attributes in _names_read(code, code.co_freevars).items():
+            if name in closure:
+                value = read(name, getattr, closure[name], "cell_contents")
+                cells[name].cell_contents = self._reached(name, value, attributes, checked)
+            elif name in function.__globals__:
+                value = read(name, function.__globals__.get, name)
+                namespace[name] = self._reached(name, value, attributes, checked)
+        return copy
+
+    def _reached(self, name: str, value: Any, attributes: dict[str, Any], checked: bool) -> Any:
+        """A global's copy. That of a module holds only the attributes that are read."""
+        self.description.append(name)
+        if not (inspect.ismodule(value) and attributes):
+            return self._constant(value, checked)
+        copy, differs = ModuleType(value.__name__), False
+        for attribute, further in attributes.items():
+            if (found := getattr(value, attribute, _MISSING)) is not _MISSING:
+                if not _installed_name(found):
+                    self._watch(f"{name}.{attribute}", getattr, value, attribute, None)
+                setattr(copy, attribute, self._reached(attribute, found, further, checked))
+                differs |= getattr(copy, attribute) is not found
+        return copy if differs else value
+
+    def _array(self, array: np.ndarray) -> np.ndarray:
+        if array.nbytes > _LARGEST_COPIED:
+            self._by_identity(array)
+            return array.view(_ReadInPlace)
+        content = array.tobytes()
+        self.description.append((array.dtype, array.shape, content))
+        self._watch("A global array", lambda: array.tobytes() == content)
+        return array.copy()
+
+    def _by_identity(self, value: Any) -> None:
+        self.description.append(id(value))
+        self.is_portable = False
+
+    def _watch(self, name: str, getter: Callable[..., Any], *where: Any) -> Any:
+        value = getter(*where)
+        self.watches.append(Watch(functools.partial(getter, *where), value, name))
+        return value
+
+
+def is_ours(module: str) -> bool:
+    return module.partition(".")[0] == "gym_features"
+
+
+def _module_of(function: Any) -> str:
+    return function.__globals__.get("__name__", "")
+
+
+def _look_up(module: str, path: str) -> Any:
+    found = sys.modules.get(module)
+    for name in path.split("."):
+        found = getattr(found, name, None)
     return found
 
 
-def _look_up(namespace: dict[str, Any], path: list[str]) -> tuple[str, Any]:
-    """A global, or what is read from it if it is a module, with its dotted name."""
-    name, value = path[0], namespace.get(path[0])
-    for attribute in path[1:]:
-        if not inspect.ismodule(value):
-            break
-        name, value = f"{name}.{attribute}", getattr(value, attribute, None)
-    return name, value
-
-
-def _content(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        is_copied = value.nbytes <= _LARGEST_COPIED
-        return value.shape, hash(value.tobytes()) if is_copied else value.ctypes.data
-    if isinstance(value, tuple):
-        return tuple(map(_content, value))
-    return repr(float(value)) if isinstance(value, numbers.Real | np.bool_) else None
+def _installed_name(value: Any) -> str | None:
+    """The name of a function, class or module that Python or an installed package provides."""
+    name = getattr(value, "__name__", None)
+    if inspect.ismodule(value):
+        home = value
+    else:
+        module = getattr(value, "__module__", None) or type(value).__module__
+        if not (isinstance(name, str) and _look_up(module, name) is value):
+            return None
+        home = sys.modules[module]
+    origin = getattr(home.__spec__, "origin", None) or ""
+    is_installed = origin.startswith((*_INSTALLED, "built-in", "frozen"))
+    return f"{home.__name__}:{name}" if is_installed else None
 
 
 def _outline(code: Any) -> Any:
     """What a function does, wherever in its file it stands."""
     if not isinstance(code, CodeType):
         return repr(code)
-    return code.co_code, code.co_names, *map(_outline, code.co_consts)
+    signature = code.co_argcount, code.co_kwonlyargcount, code.co_flags, code.co_varnames
+    body = code.co_code, code.co_exceptiontable, code.co_names, code.co_freevars
+    return signature, body, *map(_outline, code.co_consts)
 
 
-@functools.cache
-def _global_paths(code: CodeType) -> list[list[str]]:
-    """Each global that is read, with the attributes that follow it."""
-    paths: list[list[str]] = []
-    path: list[str] = []
+def _names_read(code: CodeType, free: tuple[str, ...], tree: Any = None) -> dict[str, Any]:
+    """The globals and `free` variables that are read, each with a tree of the attributes after."""
+    tree = {} if tree is None else tree
+    branch: dict[str, Any] = {}
     for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            path.append(instruction.argval)
-        elif instruction.opname != "EXTENDED_ARG":
-            path = [instruction.argval]
-            if instruction.opname == "LOAD_GLOBAL":
-                paths.append(path)
-            elif isinstance(instruction.argval, CodeType):
-                paths += _global_paths(instruction.argval)
-    return paths
+        operation, name = instruction.opname, instruction.argval
+        if operation in ("LOAD_ATTR", "LOAD_METHOD"):
+            branch = branch.setdefault(name, {})
+        elif operation == "LOAD_GLOBAL" or (operation == "LOAD_DEREF" and name in free):
+            branch = tree.setdefault(name, {})
+        elif operation != "EXTENDED_ARG":
+            branch = {}
+            if isinstance(name, CodeType):
+                _names_read(name, free, tree)
+    return tree

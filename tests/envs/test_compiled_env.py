@@ -72,27 +72,10 @@ def test_masks_info_and_actions_that_do_not_start_at_zero():
 
 
 def test_a_missing_state_field_is_named():
-    with pytest.raises(TypeError, match=r"no field 'total'\. It has: sum"):
+    with pytest.raises(
+        TypeError, match=r"state.total = 0\n.*no field 'total'\. The fields are: sum"
+    ):
         counter(state={"sum": int}).reset()
-
-
-def plain_python(x):
-    return x
-
-
-@gf.compiled
-class CallsPython(NamedTuple):
-    def reset(self, state, rng):
-        return plain_python(0)
-
-    def step(self, state, action, rng):
-        return 0, 0.0, True
-
-
-def test_a_failure_to_compile_is_short_and_points_at_the_line():
-    with pytest.raises(TypeError, match=r"(?s)return plain_python\(0\).*@gf.kernel") as caught:
-        counter(CallsPython()).reset()
-    assert len(str(caught.value).splitlines()) < 12
 
 
 def test_the_class_in_place_of_an_instance_is_refused():

@@ -1,14 +1,22 @@
-"""Dynamics that are defined in a script or a notebook."""
+"""Users' compiled code, as it is written in a script or a notebook."""
 
 import re
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
+from typing import NamedTuple
 
+import cloudpickle
+import numba
+import numpy as np
 import pytest
+from gymnasium.spaces import Box, Discrete
+
+import gym_features as gf
+from gym_features.jit import bind
 
 HELPER = """
-@gf.kernel
 def pay(steps):
     return steps * RATE
 """
@@ -22,10 +30,13 @@ class Wage(NamedTuple):
         state.steps += 1
         return 0, pay(state.steps) + config.BONUS[0], False
 
-def first_reward():
+def first_env():
     env = gf.CompiledEnv(Wage(), {"steps": int}, Discrete(1), Discrete(1))
     env.reset(seed=0)
-    return env.step(0)[1]
+    return env
+
+def first_reward():
+    return first_env().step(0)[1]
 """
 START = """
 from types import ModuleType
@@ -38,31 +49,134 @@ config.BONUS = np.array([10.0])
 """
 
 
-def test_an_edit_is_either_run_or_refused():
+def test_an_edit_takes_effect_at_the_next_step():
     notebook = {"__name__": "notebook"}
-
-    def reward_after(cell):
-        exec(cell, notebook)
-        return notebook["first_reward"]()
-
-    assert reward_after(START + HELPER + CLASSES) == 11
-    assert reward_after("steps, RATE = 7, 1\n" + HELPER) == 11  # `step` does the same
-    for edit, undo, message in [
-        ("config.BONUS[0] = 20", "config.BONUS[0] = 10", "config.BONUS has changed since Wage"),
-        (HELPER.replace("*", "+"), HELPER, "pay has changed since Wage"),
+    exec(START + HELPER + CLASSES + "env = first_env()", notebook)
+    for cell, reward in [
+        ("", 11),
+        ("RATE = 2.0", 12),
+        ("config.BONUS[0] = 20", 22),
+        (HELPER.replace("*", "+"), 23),
         # As IPython's autoreload does it.
-        (
-            "old, Wage.reset.__code__ = Wage.reset.__code__, (lambda a, b, c: 1).__code__",
-            "Wage.reset.__code__ = old",
-            "reset has changed since Wage",
-        ),
+        ("pay.__code__ = (lambda steps: -RATE).__code__", 18),
+        ("config.BONUS = np.zeros(100_000)", -2),
+        ("config.BONUS[0] = 5", 3),
+        (START + HELPER, 11),
     ]:
-        with pytest.raises(RuntimeError, match=message):
-            reward_after(edit)
-        assert reward_after(undo) == 11
-    with pytest.raises(RuntimeError, match="RATE has changed since pay"):
-        reward_after("RATE = 2.0" + CLASSES)
-    assert reward_after(HELPER + CLASSES) == 12
+        exec(cell + "\nenv.state.steps = 0", notebook)
+        assert notebook["env"].step(0)[1] == reward, cell
+
+
+def call(function, x):
+    return function(x)
+
+
+def test_closures_recursion_and_jitted_helpers_follow_edits():
+    scale = 1
+
+    def factorial(n):
+        return 1 if n < 2 else n * factorial(n - 1)
+
+    @numba.njit
+    def scaled(x, shift=100):
+        return x * scale + shift
+
+    bound = bind(call, lambda n: scaled(factorial(n)), like=(0,))
+    assert bound(4) == 124
+    scale = 2
+    assert bound(4) == cloudpickle.loads(cloudpickle.dumps(bound))(4) == 148
+
+
+@pytest.mark.as_shipped
+def test_indices_are_checked_unless_the_class_opts_out():
+    def make(**options):
+        @gf.compiled(**options)
+        class Lookup(NamedTuple):
+            table: np.ndarray
+
+            def at(self, index):
+                return element(self.table, index)
+
+        return bind(look_up, Lookup(np.arange(4)[:2]), like=(0,))
+
+    with pytest.raises(IndexError):
+        make()(2)
+    assert make(boundscheck=False)(2) == 2
+
+
+def element(array, index):
+    return array[index]
+
+
+def look_up(struct, index):
+    return struct.at(index)
+
+
+def doubled(values):
+    return values * 2
+
+
+class Allocates(NamedTuple):
+    def reset(self, state, rng):
+        return 1, 0.5
+
+    def step(self, state, action, rng):
+        return doubled(np.array([[1.0, action]])), 0.0, False
+
+
+def started(dynamics):
+    env = gf.CompiledEnv(dynamics, {"x": float}, Box(0, 9, (1, 2)), Discrete(4))
+    return env, env.reset(seed=0)[0]
+
+
+def test_arrays_may_be_made_and_are_freed():
+    env, first = started(Allocates())
+    assert (first.tolist(), env.step(3)[0].tolist()) == ([[1, 0.5]], [[2, 6]])
+    tracemalloc.start()
+    for _ in range(2000):
+        env.step(3)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 2000 * 8
+
+
+def labelled(x):
+    return x + "a"
+
+
+class AddsText(Allocates):
+    def step(self, state, action, rng):
+        return labelled(action), 0.0, False
+
+
+class ForgetsTheEnd(Allocates):
+    def step(self, state, action, rng):
+        return (0, 0), 0.0
+
+
+@pytest.mark.parametrize(
+    ("dynamics", "line", "cause"),
+    [
+        (AddsText(), 'return x + "a"', r"add\(int64"),
+        (ForgetsTheEnd(), "def step(self, state, action, rng):", "expected 3, got 2"),
+    ],
+)
+def test_a_failure_to_compile_is_short_and_names_the_line(dynamics, line, cause):
+    with pytest.raises(TypeError, match=cause) as caught:
+        started(dynamics)
+    _, place, source, *rest = str(caught.value).splitlines()
+    assert __file__ in place and source.strip() == line and len(rest) == 2
+    assert (
+        Path(__file__).read_text("utf-8").splitlines()[int(place.split()[-1]) - 1].strip() == line
+    )
+
+
+def test_a_field_that_cannot_be_compiled_is_named():
+    class Holds(NamedTuple):
+        prices: dict
+
+    with pytest.raises(TypeError, match=r"Holds\.prices is \{\}"):
+        bind(look_up, Holds({}), 0)
 
 
 SCRIPT = """

@@ -7,10 +7,9 @@ spends, at the least, to reach that slab. Adding a point's slabs rules out 8 fie
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gym_features.coders.coarse.field_index import SLABS, slab_of
-from gym_features.jit import compiled
+from gym_features.jit import compiled, trailing_zeros
 
 # A whole squared radius. One more sets a byte's top bit, and no single addition can pass that bit.
 _WHOLE = 127

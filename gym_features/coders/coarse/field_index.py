@@ -8,9 +8,8 @@ says whether the field reaches the slab. Joining a point's slabs rules out 64 en
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gym_features.jit import compiled, kernel
+from gym_features.jit import compiled, kernel, trailing_zeros
 
 _GRID_DIMENSIONS = 4
 SLABS = 32

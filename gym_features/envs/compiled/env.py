@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_features.checks import one_of
-from gym_features.envs.compiled.dynamics import compiling, reset_dynamics, step_dynamics
+from gym_features.envs.compiled.dynamics import reset_dynamics, step_dynamics
 from gym_features.envs.window import Window
 from gym_features.jit import bind, records
 from gym_features.jit.randomness import address_of, generator_at
@@ -143,9 +143,8 @@ class CompiledEnv(gym.Env):
         if self.dynamics is not self._bound_dynamics:
             fixed = (self.dynamics, self.states, self._observation.reshape(-1), self._legal)
             action = 0 if self._actions else np.zeros(1)
-            with compiling(self.dynamics, self.states):
-                self._reset = bind(_reset, *fixed, like=(0,))
-                self._step = bind(_step, *fixed, like=(action, 0))
+            self._reset = bind(_reset, *fixed, like=(0,))
+            self._step = bind(_step, *fixed, like=(action, 0))
             self._bound_dynamics = self.dynamics
 
     def _checked(self, action: Any) -> Any:
