@@ -1,27 +1,51 @@
-"""Judging a policy on fresh, seeded episodes."""
+"""Playing fresh, seeded episodes, without disturbing any learning."""
 
+import copy
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from gym_features.agents.linear.single_path import find_simulation
+from gym_features.agents.linear.single_path import beneath_coding, find_simulation
+from gym_features.agents.playing.episodes import episode
 from gym_features.agents.playing.player import blank_scores, compiled_player
+from gym_features.agents.playing.policies import (
+    Policy,
+    checked_policy,
+    has_stock_predict,
+    interface_held,
+)
 from gym_features.checks import whole_number
-from gym_features.experiments.stage import Stage
+from gym_features.envs.compiled.env import CompiledEnv
+from gym_features.envs.registration import make_env
 from gym_features.experiments.statistics import estimate
+from gym_features.wrappers.masks import MaskReader
+from gym_features.wrappers.normalization import frozen_for_a_while, normalizers
+from gym_features.wrappers.stack import is_vector, layers, own_attribute
 
 MAX_EPISODES = 10**7
+# For an environment with no time limit of its own.
+DEFAULT_MAX_STEPS = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """Each episode's undiscounted return and length, and whether it terminated or was cut off."""
+    """Each episode's undiscounted return and length, and whether it terminated or was cut off.
+
+    Attributes:
+        illegal_actions: How often a policy that takes no masks chose an action that was masked.
+        is_endless: Whether the task has no time limit, and every episode had to be cut off.
+    """
 
     returns: np.ndarray
     lengths: np.ndarray
     terminated: np.ndarray
+    illegal_actions: int = 0
+    is_endless: bool = False
 
     @property
     def mean(self) -> float:
@@ -30,6 +54,10 @@ class Evaluation:
     @property
     def std(self) -> float:
         return float(self.returns.std())
+
+    @property
+    def reward_per_step(self) -> float:
+        return float(self.returns.sum() / self.lengths.sum())
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -41,13 +69,152 @@ class Evaluation:
         return self.mean
 
     def __repr__(self) -> str:
-        if len(self.returns) == 1:
-            return f"Return {self.mean:.5g} in 1 episode"
-        low, high = self.interval
-        return (
-            f"Mean return {self.mean:.5g} (95% interval {low:.5g} to {high:.5g}) "
-            f"over {len(self.returns):,} episodes"
+        text = f"Return {self.mean:.5g} in 1 episode"
+        if len(self.returns) > 1:
+            low, high = self.interval
+            text = (
+                f"Mean return {self.mean:.5g} (95% interval {low:.5g} to {high:.5g}) "
+                f"over {len(self.returns):,} episodes"
+            )
+        if self.is_endless:
+            text += f", cut off at {self.lengths[0]:,} steps: {self.reward_per_step:.5g} a step"
+        return text + f", with {self.illegal_actions:,} illegal actions" * bool(
+            self.illegal_actions
         )
+
+
+class Evaluator:
+    """Evaluates one agent again and again, as it learns. The arguments are those of `evaluate`."""
+
+    def __init__(
+        self,
+        agent: Any,
+        env: gym.Env | str | None = None,
+        *,
+        deterministic: bool = True,
+        max_steps: int | None = None,
+        compiled: bool = True,
+    ) -> None:
+        self.agent, self.deterministic = checked_policy(agent), bool(deterministic)
+        self.env, self._is_copy = _playing_env(agent, env)
+        self._interface, self._simulation = interface_held(agent), None
+        if interface := self._interface:
+            lack = interface.lack_in(self.env)
+            self.env = interface.with_menu(self.env) if lack.menu else self.env
+            if has_stock_predict(agent) and not (lack.stages or interface.normalizes):
+                coded = interface.wrap(self.env)
+                interface.check(coded)
+                self._simulation = find_simulation(coded, agent.coder) if compiled else None
+                # Coding inside the agent's kernel saves a call a step.
+                self.env = beneath_coding(coded, interface)[0]
+        limits = [own_attribute(layer, "_max_episode_steps") for layer in layers(self.env)]
+        self._time_limit = min(filter(None, limits), default=None)
+        self._max_steps = (
+            max_steps if max_steps is None else whole_number("max_steps", max_steps, 1, 2**62)
+        )
+
+    def run(
+        self,
+        episodes: int,
+        seed: int,
+        total_steps: int | None = None,
+        watch: Callable[[], None] | None = None,
+    ) -> Evaluation:
+        """Play with the agent as it now is. `watch` is called in each state."""
+        episodes, seed = (
+            whole_number("episodes", episodes, 1, MAX_EPISODES),
+            whole_number("seed", seed, 0),
+        )
+        budget = (
+            2**62 if total_steps is None else whole_number("total_steps", total_steps, 2, 2**62)
+        )
+        max_steps = self._max_steps or self._time_limit or min(DEFAULT_MAX_STEPS, budget // 2)
+        self._illegal = 0
+        with self._undisturbed():
+            if self._simulation and not watch:
+                scores = self._play_compiled(episodes, seed, max_steps, budget)
+            else:
+                scores = self._play(episodes, seed, max_steps, budget, watch)
+        returns, lengths, terminated = [scores[name].copy() for name in scores.dtype.names]
+        is_endless = not (self._time_limit or terminated.any()) and lengths.min() == max_steps
+        return Evaluation(returns, lengths, terminated, self._illegal, bool(is_endless))
+
+    @contextmanager
+    def _undisturbed(self) -> Iterator[None]:
+        """Lend the environment the agent's statistics, and afterwards put back all that it had.
+
+        Our environments may carry state between episodes, such as a changing maze's clock. Every
+        episode starts from that state as it is now.
+        """
+        base, interface = self.env.unwrapped, self._interface
+        self._first_state = base.states.copy() if isinstance(base, CompiledEnv) else None
+        lends = interface and interface.normalizes and any(normalizers(self.env))
+        if lends and not interface.normalizer and self.agent.num_timesteps and not self._is_copy:
+            interface.check_statistics(self.env)
+        try:
+            with frozen_for_a_while(self.env) if lends else nullcontext():
+                if lends:
+                    interface.install_statistics(self.env)
+                yield
+        finally:
+            self._rewind(None)
+
+    def _rewind(self, seed: int | None) -> int | None:
+        """Put the first state back, and give the seed that `reset` still needs."""
+        if self._first_state is None:
+            return seed
+        base: Any = self.env.unwrapped
+        base.states[:] = self._first_state
+        if seed is not None:  # a seeded reset would clear the state
+            base.np_random = np.random.default_rng(seed)
+        return None
+
+    def _twin(self, seed: int) -> Any:
+        """The agent, exploring with random numbers of its own if it can."""
+        twin = getattr(self.agent, "twin_for_playing", None)
+        return twin(seed) if twin else self.agent
+
+    def _play(
+        self, episodes: int, seed: int, max_steps: int, budget: int, watch: Any
+    ) -> np.ndarray:
+        policy, masks = Policy(self._twin(seed), self.env, self.deterministic), MaskReader(self.env)
+
+        def watched(observation: Any, mask: Any, start: bool) -> Any:
+            if watch and start:
+                watch()
+            action = policy.act(observation, mask, start)
+            if mask is not None and not policy.takes_masks:
+                self._illegal += not masks.permits(mask, action)
+            return action
+
+        scores, act = (
+            blank_scores(episodes),
+            policy.act if policy.takes_masks and not watch else watched,
+        )
+        for number in range(episodes):
+            steps = episode(self.env, act, masks, self._rewind(None if number else seed))
+            total, length = 0.0, 0
+            for outcome in itertools.islice(steps, max_steps):
+                total, length = total + outcome[1], length + 1
+                if watch:
+                    watch()
+            scores[number], budget = (total, length, outcome[2]), budget - length
+            if number and budget <= 0:
+                return scores[: number + 1]
+        return scores
+
+    def _play_compiled(self, episodes: int, seed: int, max_steps: int, budget: int) -> np.ndarray:
+        """Under a budget of steps, the same episodes are played again, with twice as many more."""
+        count = min(episodes, max(2, budget // max_steps))
+        while True:
+            self.env.reset(seed=self._rewind(seed))
+            rules = (max_steps, self.deterministic, self._first_state)
+            with compiled_player(self._twin(seed), self._simulation, *rules) as play:
+                scores = play(count, seed)
+            within = max(2, 1 + int(np.searchsorted(scores["length"].cumsum(), budget)))
+            if within <= count or count == episodes:
+                return scores[:within]
+            count = min(episodes, 2 * count)
 
 
 def evaluate(
@@ -58,6 +225,7 @@ def evaluate(
     *,
     deterministic: bool = True,
     max_steps: int | None = None,
+    total_steps: int | None = None,
     compiled: bool = True,
 ) -> Evaluation:
     """Play `episodes` without learning, with action masks passed on.
@@ -65,18 +233,35 @@ def evaluate(
     Args:
         agent: Anything with SB3's `predict`, or a function from observation to action.
         env: One environment or its id. A raw one gets the agent's coding. By default, its own.
-        max_steps: Cuts an episode off. Left out, the environment's time limit, or else 10,000.
+        max_steps: Cuts an episode off. Left out, the environment's time limit, or else the lesser
+            of 10,000 and half of `total_steps`.
+        total_steps: After so many steps, and two episodes, no more episodes are begun.
         compiled: False forces the Gym path, which gives the same result more slowly.
     """
-    episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
-    with Stage(agent, env, seed, deterministic, max_steps) as stage:
-        if compiled and stage.is_stock and (simulation := find_simulation(stage.env, agent.coder)):
-            stage.reset()
-            rules = (stage.max_steps, stage.deterministic, stage.first_state)
-            with compiled_player(stage.agent, simulation, *rules) as play:
-                scores = play(episodes, int(seed))
-        else:
-            scores = blank_scores(episodes)
-            for episode in range(episodes):
-                scores[episode] = stage.play()
-    return Evaluation(*(scores[name].copy() for name in ("total_reward", "length", "terminated")))
+    rules = {"deterministic": deterministic, "max_steps": max_steps, "compiled": compiled}
+    return Evaluator(agent, env, **rules).run(episodes, seed, total_steps)
+
+
+def _playing_env(agent: Any, env: Any) -> tuple[gym.Env, bool]:
+    """Where to play, and whether that is a copy of where the agent is learning."""
+    own: Any = getattr(agent, "env", None)
+    # An SB3 model carries its episode on from one `learn` to the next.
+    busy = getattr(agent, "is_learning", env is None and is_vector(own))
+    if isinstance(env, str):
+        env = make_env(env, {})
+    elif env is None:
+        # Only a bare vector's member is sure to be what the agent learnt in.
+        env = (own_attribute(own, "envs") or [own])[0]
+    if not isinstance(env, gym.Env):
+        raise TypeError(
+            f"Episodes are played in one environment, not in {env!r}. Give its id or gym.make(id)."
+        )
+    if not (busy and env.unwrapped is list(layers(own))[-1]):
+        return env, False
+    try:
+        return copy.deepcopy(env), True
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "The agent is in the middle of an episode in this environment, which cannot be "
+            f"copied ({error}). Make a second environment to evaluate in."
+        ) from error

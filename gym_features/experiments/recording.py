@@ -7,7 +7,7 @@ from PIL import Image
 
 from gym_features.checks import whole_number
 from gym_features.envs.registration import make_env
-from gym_features.experiments.stage import Stage
+from gym_features.experiments.evaluation import Evaluator
 from gym_features.storage import PathLike, atomic_write
 
 # Frames wait in memory, at a byte for each pixel.
@@ -36,12 +36,12 @@ def record(
 
     def keep_frame() -> None:
         if len(frames) < MAX_FRAMES:
-            picture: Any = stage.env.render()
+            picture: Any = evaluator.env.render()
             frames.append(Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE))
 
     count = whole_number("episodes", episodes, 1, MAX_FRAMES)
-    with Stage(agent, env, seed, deterministic, max_steps) as stage:
-        returns = [stage.play(keep_frame)[0] for _ in range(count)]
+    evaluator = Evaluator(agent, env, deterministic=deterministic, max_steps=max_steps)
+    returns = evaluator.run(count, seed, watch=keep_frame).returns.tolist()
     # Browsers slow down a frame that is shorter than 20 ms.
     milliseconds = max(1000 / env.metadata.get("render_fps", 30), 20)
     with atomic_write(path) as file:

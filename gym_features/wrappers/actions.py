@@ -11,7 +11,7 @@ from gym_features.checks import plain, whole_number
 from gym_features.coders.scaling import Ranges
 from gym_features.wrappers.boundary import reset_env
 from gym_features.wrappers.coding import check_single
-from gym_features.wrappers.masks import KEY, MaskReader
+from gym_features.wrappers.masks import KEY, MaskFormat, MaskReader
 from gym_features.wrappers.stack import is_vector
 
 MAX_ACTIONS = 4096
@@ -85,11 +85,18 @@ class MenuMasks(MaskReader):
         return {**info, KEY: masks}
 
     def _of_menu(self, mask: Any) -> np.ndarray:
-        if mask is None:
-            return np.ones(len(self._menu), np.int8)
-        if len(mask) == len(self._menu) != self.width and np.isscalar(mask[0]):
-            return np.asarray(mask)  # it was written for the menu
-        return self.allows(self.row(mask), self._menu).view(np.int8)
+        return menu_mask(self, self._menu, mask)
+
+
+def menu_mask(masks: MaskFormat, menu: np.ndarray, mask: Any) -> np.ndarray:
+    """The mask of a menu, from one of the space that the menu was made from."""
+    if mask is None:
+        return np.ones(len(menu), np.int8)
+    if not masks.width or (
+        np.iterable(mask) and len(mask) == len(menu) != masks.width and np.isscalar(mask[0])
+    ):
+        return np.asarray(mask)  # it was written for the menu
+    return masks.allows(masks.row(mask), menu).view(np.int8)
 
 
 def action_menu(space: Any, levels: Any) -> np.ndarray:

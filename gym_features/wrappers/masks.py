@@ -56,6 +56,13 @@ class MaskFormat:
         starts = np.cumsum([0, *self.sizes[:-1]]) - self._first
         return masks[..., np.reshape(actions, (-1, len(starts))).astype(int) + starts].all(axis=-1)
 
+    def permits(self, mask: np.ndarray, action: Any) -> bool:
+        """Whether a `row` allows one action. A non-action is left to the environment."""
+        if type(self.space) is spaces.Discrete:
+            place = int(action) - int(self.space.start)
+            return not 0 <= place < self.width or bool(mask[place])
+        return action not in self.space or bool(self.allows(mask, action)[0])
+
     def sample(self, mask: np.ndarray, rng: np.random.Generator) -> Any:
         """A uniformly random action among those that a `row` allows."""
         parts = [

@@ -1,123 +1,31 @@
-"""The statistics of Gymnasium's `NormalizeObservation`, without which an agent is incomplete."""
+"""The statistics by which an agent's observations were normalized, without which it is lost."""
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
 
 from gym_features.checks import float_array, one_of, plain, positive
-from gym_features.wrappers.stack import layers, member_copy, own_attribute
+from gym_features.wrappers.stack import (
+    layers,
+    member_caller,
+    own_attribute,
+    wrapper_attribute,
+    wrappers_in,
+)
 
+NORMALIZERS = GYMNASIUMS, SB3S = "NormalizeObservation", "VecNormalize"
 _STATE = ("obs_rms", "epsilon", "update_running_mean")
 
 
-@dataclass(eq=False)
-class Normalization:
-    source: Any  # the wrapper itself, whose statistics may still move, or what was saved of it
-    remote: Any = None  # an AsyncVectorEnv; `source` is then a copy of its first member's wrapper
-    _held: Any = None
-
-    @classmethod
-    def of(cls, env: Any) -> Self | None:
-        """None also for a stack of several, and for the members of SB3's SubprocVecEnv."""
-        stack = list(layers(env))
-        found = [cls(layer) for layer in stack if is_normalizer(layer)]
-        if stack and own_attribute(vector := stack[-1], "env_fns"):
-            found += [cls(each, vector) for each in normalizers(member_copy(vector))]
-        return found[0] if len(found) == 1 else None
-
-    def moments(self) -> Any:
-        """The mean, variance and count: as held, or else as they were when last within reach."""
-        if self._held is not None:
-            return self._held
-        if self.remote is not None:
-            with suppress(Exception):  # a closed, busy or broken vector must not cost the weights
-                self.source.obs_rms = self.remote.get_attr("obs_rms")[0]
-        return self.source.obs_rms
-
-    def hold(self) -> None:
-        """Keep to the present statistics, whatever the wrapper goes on to see."""
-        self._held = copy.deepcopy(self.moments())
-
-    def follow(self) -> None:
-        self._held = None
-        self.moments()
-
-    def __bool__(self) -> bool:
-        """Whether it has seen an observation."""
-        return bool(self.moments().count >= 1)
-
-    def __call__(self, observation: Any) -> np.ndarray:
-        moments, epsilon = self.moments(), self.source.epsilon
-        if np.shape(observation) != moments.mean.shape:
-            raise ValueError(
-                f"Expected an observation of shape {moments.mean.shape}, "
-                f"but got shape {np.shape(observation)}."
-            )
-        return ((observation - moments.mean) / np.sqrt(moments.var + epsilon)).astype(np.float32)
-
-    def install(self, env: Any, even_at_home: bool = False) -> Self:
-        """Give a frozen copy of these statistics to the normalizer in `env`, or in each member.
-
-        The one that they came from is left to run, unless `even_at_home`. Gives what an agent that
-        learns on in `env` is to keep.
-        """
-        moments, epsilon, found = self.moments(), self.source.epsilon, self._counterpart(env)
-        if self._is_home(found) and not even_at_home:
-            return self
-        if found.remote:
-            # Only `obs_rms` can be set from here: NormalizeReward has the other two names as well.
-            var = moments.var + (epsilon - found.source.epsilon)
-            found.remote.set_attr("obs_rms", _FrozenMoments(moments.mean, var, moments.count))
-        for wrapper in normalizers(env):
-            wrapper.obs_rms, wrapper.epsilon = copy.deepcopy(moments), epsilon
-            wrapper.update_running_mean = False
-        found.hold()
-        return found
-
-    def is_installed(self, env: Any) -> bool:
-        found = self.of(env)
-        return found is not None and (self._is_home(found) or found.settings() == self.settings())
-
-    def _is_home(self, found: Self) -> bool:
-        return found.remote is self.remote if found.remote else found.source is self.source
-
-    def _counterpart(self, env: Any) -> Self:
-        shape, found = self.moments().mean.shape, self.of(env)
-        if found is None or found.source.obs_rms.mean.shape != shape:
-            raise ValueError(
-                "The agent learnt from the output of NormalizeObservation, on observations of "
-                f"shape {shape}. This environment needs one such wrapper, as in training and not "
-                "in a SubprocVecEnv, to take the agent's statistics."
-            )
-        return found
-
-    def settings(self) -> dict[str, Any]:
-        moments = self.moments()
-        numbers = {"mean": moments.mean, "var": moments.var, "count": moments.count}
-        return plain({**numbers, "dtype": moments.mean.dtype.name, "epsilon": self.source.epsilon})
-
-    @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> Self:
-        from gymnasium.wrappers.utils import RunningMeanStd
-
-        dtype = one_of("dtype", settings["dtype"], ("float32", "float64"))
-        mean, var = (float_array(name, settings[name]).astype(dtype) for name in ("mean", "var"))
-        if mean.shape != var.shape or (var < 0).any():
-            raise ValueError("its statistics are impossible")
-        moments = RunningMeanStd(epsilon=positive("count", settings["count"]))
-        moments.mean, moments.var = mean, var
-        epsilon = positive("epsilon", settings["epsilon"])
-        return cls(SimpleNamespace(obs_rms=moments, epsilon=epsilon))
-
-
 @dataclass
-class _FrozenMoments:
+class Moments:
+    """Fixed statistics, which also serve as the `obs_rms` of a wrapper."""
+
     mean: np.ndarray
     var: np.ndarray
     count: float
@@ -126,11 +34,115 @@ class _FrozenMoments:
         pass
 
 
-def is_normalizer(layer: Any) -> bool:
+@dataclass(eq=False)
+class Normalizer:
+    """A snapshot of a `NormalizeObservation` or a `VecNormalize`."""
+
+    obs_rms: Any  # moments, or a dict of them for the parts of a Dict observation
+    epsilon: float
+    clip: float = np.inf
+
+    @classmethod
+    def of(cls, env: Any) -> Self | None:
+        """That of `env`, or of a vector's first member. None if there is not exactly one."""
+        stack = wrappers_in(env)
+        found = [wrapper for wrapper in stack if normalizer_kind(wrapper)]
+        if len(found) != 1:
+            return None
+        if (wrapper := found[0]) in layers(env):
+            clip = own_attribute(wrapper, "clip_obs") or np.inf
+            return cls(copy.deepcopy(wrapper.obs_rms), wrapper.epsilon, clip)
+        if gym.wrappers.NormalizeReward in stack[: stack.index(wrapper)]:
+            return None  # known only as a class, whose epsilon hides the other
+        epsilon = wrapper_attribute(env, wrapper, "epsilon")
+        return cls(env.unwrapped.get_attr("obs_rms")[0], epsilon)
+
+    @property
+    def has_seen_any(self) -> bool:
+        return all(moments.count >= 1 for moments in self._parts().values())
+
+    def __call__(self, observation: Any) -> Any:
+        """One observation or a batch, normalized."""
+        if not isinstance(self.obs_rms, dict):
+            return self._scaled(observation, self.obs_rms)
+        return observation | {k: self._scaled(observation[k], m) for k, m in self.obs_rms.items()}
+
+    def install(self, env: Any) -> None:
+        """Give a frozen copy to the `NormalizeObservation` in `env`, or in each of its members."""
+        moments, found = self.obs_rms, self.of(env)
+        if found is None or np.shape(found.obs_rms.mean) != moments.mean.shape:
+            raise ValueError(
+                "The agent learnt from the output of NormalizeObservation, on observations of "
+                f"shape {moments.mean.shape}. This environment needs one such wrapper, as in "
+                "training, to take the agent's statistics."
+            )
+        for wrapper in (local := list(normalizers(env))):
+            wrapper.obs_rms, wrapper.epsilon = copy.deepcopy(moments), self.epsilon
+            wrapper.update_running_mean = False
+        if not local:  # in workers only `obs_rms` is set: NormalizeReward has the other names too
+            fixed = Moments(
+                moments.mean, moments.var + (self.epsilon - found.epsilon), moments.count
+            )
+            member_caller(env.unwrapped)("set_wrapper_attr", "obs_rms", fixed)
+
+    def settings(self) -> dict[str, Any]:
+        parts = {
+            key: plain({"mean": m.mean, "var": m.var, "count": m.count, "dtype": m.mean.dtype.name})
+            for key, m in self._parts().items()
+        }
+        clip = {"clip": float(self.clip)} if np.isfinite(self.clip) else {}
+        return {**parts.get(None, {"parts": parts}), "epsilon": float(self.epsilon), **clip}
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
+        parts = {key: _read_moments(part) for key, part in settings.get("parts", {}).items()}
+        clip = positive("clip", settings["clip"]) if "clip" in settings else np.inf
+        return cls(parts or _read_moments(settings), positive("epsilon", settings["epsilon"]), clip)
+
+    def _parts(self) -> dict[Any, Any]:
+        return self.obs_rms if isinstance(self.obs_rms, dict) else {None: self.obs_rms}
+
+    def _scaled(self, observation: Any, moments: Any) -> np.ndarray:
+        shape, given = moments.mean.shape, np.shape(observation)
+        if shape not in (given, given[1:], (*given, 1)):
+            raise ValueError(f"Expected an observation of shape {shape}, but got shape {given}.")
+        scaled = (observation - moments.mean) / np.sqrt(moments.var + self.epsilon)
+        return scaled.clip(-self.clip, self.clip).astype(np.float32)
+
+
+def _read_moments(settings: dict[str, Any]) -> Any:
+    from gymnasium.wrappers.utils import RunningMeanStd
+
+    dtype = one_of("dtype", settings["dtype"], ("float32", "float64"))
+    mean, var = (float_array(name, settings[name]).astype(dtype) for name in ("mean", "var"))
+    if mean.shape != var.shape or (var < 0).any():
+        raise ValueError("its statistics are impossible")
+    moments = RunningMeanStd(epsilon=positive("count", settings["count"]))
+    moments.mean, moments.var = mean, var
+    return moments
+
+
+def normalizer_kind(wrapper: Any) -> str | None:
+    """Which of `NORMALIZERS` a wrapper or its class is, if its statistics can be kept."""
+    kind = wrapper if isinstance(wrapper, type) else type(wrapper)
+    if hasattr(kind, "normalize_obs"):
+        return SB3S if own_attribute(wrapper, "norm_obs") else None
     # Before Gymnasium 1.0, the wrapper could not be frozen, and there was none for vectors.
-    return hasattr(type(layer), "update_running_mean") and isinstance(
-        layer, gym.wrappers.NormalizeObservation | gym.wrappers.vector.NormalizeObservation
+    is_gymnasiums = hasattr(kind, "update_running_mean") and issubclass(
+        kind, gym.wrappers.NormalizeObservation | gym.wrappers.vector.NormalizeObservation
     )
+    return GYMNASIUMS if is_gymnasiums else None
+
+
+def normalizers(env: Any) -> Iterator[Any]:
+    """Each `NormalizeObservation` in `env`, and in any members that are in this process."""
+    for layer in layers(env):
+        if normalizer_kind(layer) == GYMNASIUMS:
+            yield layer
+        if members := own_attribute(layer, "envs"):
+            for member in members:
+                yield from normalizers(member)
+            return
 
 
 @contextmanager
@@ -145,13 +157,3 @@ def frozen_for_a_while(env: Any) -> Iterator[None]:
         for wrapper, state in states:
             for name, value in zip(_STATE, state, strict=True):
                 setattr(wrapper, name, value)
-
-
-def normalizers(env: Any) -> Iterator[Any]:
-    for layer in layers(env):
-        if is_normalizer(layer):
-            yield layer
-        if members := own_attribute(layer, "envs"):
-            for member in members:
-                yield from normalizers(member)
-            return

@@ -11,7 +11,7 @@ import pytest
 import stable_baselines3 as sb3
 from deep.dqn_cases import Scripted, car, weights
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import SubprocVecEnv
 from toys import Sampler
 
 import gym_features as gf
@@ -110,32 +110,26 @@ def test_wrappers_around_and_within_worker_processes_are_known(in_workers):
         def observation(self, observation):
             return observation / 2
 
+        def reset(self, **arguments):
+            self.board = "|x o|"
+            return super().reset(**arguments)
+
         def __str__(self):
-            raise RuntimeError("Not before a reset.")
+            return f"<Halved{self.board}>"  # which fails before a reset
 
     def pendulum(wrap=lambda env: env):
         return gf.DiscreteActions(wrap(gym.make("Pendulum-v1")), 5)
 
-    with pytest.raises(ValueError, match="Halved, which this environment lacks"):
-        gf.evaluate(DQN("MlpPolicy", in_workers(lambda: pendulum(Halved))), "Pendulum-v1")
-    envs = in_workers(pendulum)
-    with pytest.raises(ValueError, match="VecNormalize, which this environment lacks"):
-        gf.evaluate(DQN("MlpPolicy", VecNormalize(envs)), "Pendulum-v1")
-    assert gf.controller(DQN("MlpPolicy", envs))([1, 0, 0]).item() in (-2, -1, 0, 1, 2)
+    with pytest.raises(ValueError, match="under Halved, which this environment lacks"):
+        gf.evaluate(DQN("MlpPolicy", in_workers(lambda: pendulum(Halved))).learn(8), "Pendulum-v1")
+    model = DQN("MlpPolicy", in_workers(pendulum)).learn(8)
+    assert gf.controller(model)([1, 0, 0]).item() in (-2, -1, 0, 1, 2)
 
 
-def test_statistics_left_in_worker_processes_must_be_given(in_workers):
-    def normalized():
-        return gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0"))
-
-    envs, env = in_workers(normalized), normalized()
-    model = DQN("MlpPolicy", envs).learn(8)
-    with pytest.raises(ValueError, match="which this environment lacks"):
-        gf.evaluate(model, "MountainCar-v0")
-    with pytest.raises(ValueError, match="does not hold the statistics"):
-        gf.evaluate(model, env)
-    env.obs_rms, env.update_running_mean = envs.get_attr("obs_rms")[0], False
-    assert gf.evaluate(model, env, episodes=1).mean == -200
+def test_statistics_are_kept_from_worker_processes(in_workers):
+    envs = in_workers(lambda: gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0")))
+    kept = DQN("MlpPolicy", envs).learn(8).wrap(gym.make("MountainCar-v0")).obs_rms
+    assert kept.mean.tolist() == envs.get_attr("obs_rms")[0].mean.tolist()
 
 
 def test_sb3_and_we_open_each_others_files(model, path):

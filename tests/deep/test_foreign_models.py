@@ -6,9 +6,10 @@ import pytest
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import gym_features as gf
-from gym_features.agents import ExpertPolicy, record_demonstrations
+from gym_features.agents import DQN, ExpertPolicy, record_demonstrations
 from gym_features.envs.mazes import DynaMazeEnv
 from gym_features.envs.vector import CompiledVectorEnv
 from gym_features.experiments import zoo
@@ -38,6 +39,29 @@ def test_a_model_gets_observations_as_its_vec_normalize_gave_them():
     assert (labels == model.predict(normalized, deterministic=True)[0]).all()
     with pytest.raises(ValueError, match="NormalizeObservation may or may not"):
         gf.evaluate(model, gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0")))
+
+
+@pytest.mark.parametrize("in_dict", [False, True])
+def test_our_dqn_keeps_its_vec_normalize(in_dict, tmp_path):
+    def car():
+        env = gym.make("MountainCar-v0")
+        space = spaces.Dict(x=env.observation_space)
+        return gym.wrappers.TransformObservation(env, lambda x: {"x": x}, space) if in_dict else env
+
+    envs = VecNormalize(DummyVecEnv([car]), clip_obs=1)
+    model = DQN("MultiInputPolicy" if in_dict else "MlpPolicy", envs, seed=0).learn(64)
+    model.save(tmp_path / "model.zip")
+
+    def by_hand(raw):
+        return model.predict(envs.normalize_obs(raw), deterministic=True)[0]
+
+    expected, found = (
+        record_demonstrations(car(), expert, steps=100, seed=0).actions
+        for expert in (by_hand, DQN.load(tmp_path / "model.zip"))
+    )
+    assert found.tolist() == expected.tolist()
+    assert len(set(found.tolist())) > 1
+    assert gf.evaluate(model, car(), episodes=1).mean == gf.evaluate(by_hand, car(), 1).mean
 
 
 class Picking(gym.Env):

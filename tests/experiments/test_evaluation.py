@@ -7,6 +7,7 @@ from toys import Script, tiled_car
 
 import gym_features as gf
 from gym_features.agents import QLearning, Sarsa
+from gym_features.agents.playing.policies import RandomPolicy
 
 
 def pump(observation):
@@ -72,3 +73,42 @@ def test_a_recording_shows_the_evaluated_episode(tmp_path):
     with Image.open(tmp_path / "car.gif") as gif:
         assert gif.size == (600, 400)
         assert 20 < gif.n_frames <= 31
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_budget_of_steps_keeps_the_first_episodes(compiled):
+    agent = QLearning(gym.make("FrozenLake-v1"), seed=0)
+    rules = {"deterministic": False, "compiled": compiled}
+    lengths = gf.evaluate(agent, episodes=100, **rules).lengths
+    kept = gf.evaluate(agent, episodes=10**7, total_steps=300, **rules).lengths
+    assert kept.tolist() == lengths[: len(kept)].tolist()
+    assert kept[:-1].sum() < 300 <= kept.sum()
+
+
+def test_a_task_with_no_end_is_reported_by_the_step():
+    result = gf.evaluate(lambda _: 0, Script([(0, 0.5, False, False)]), total_steps=60)
+    assert (result.lengths.tolist(), result.reward_per_step) == ([30, 30], 0.5)
+    assert repr(result).endswith("cut off at 30 steps: 0.5 a step")
+
+
+class Paying(gym.Env):
+    """Actions pay 0, 1 and 10, in an array, and the last is illegal."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, np.array([[0, 1, 10][action]]), 1, 0, {}
+
+    def action_masks(self):
+        return [True, True, False]
+
+
+def test_masks_from_the_method_are_obeyed_or_else_reported():
+    agent = QLearning(Paying())
+    agent.weights[:] = [0, 1, 10]
+    assert gf.evaluate(agent, episodes=3).mean == 1
+    assert set(gf.evaluate(RandomPolicy(Paying(), 0), Paying(), episodes=30).returns) == {0, 1}
+    assert repr(gf.evaluate(lambda _: 2, Paying(), episodes=3)).endswith("3 illegal actions")

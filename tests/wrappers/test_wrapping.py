@@ -79,7 +79,7 @@ def test_a_controller_refuses_wrappers_that_it_would_skip():
     agent = Sarsa(gf.TileCoding(gf.DiscreteActions(rescaled)))
     with pytest.raises(ValueError, match="RescaleAction"):
         gf.controller(agent)
-    with pytest.raises(ValueError, match="action wrappers of training"):
+    with pytest.raises(ValueError, match="RescaleAction, which this environment lacks"):
         agent.wrap(gym.make("Pendulum-v1"))
     with pytest.raises(ValueError, match="StateAggregation"):
         gf.controller(Sarsa(gf.OneHot(gf.StateAggregation(car()))))
@@ -211,6 +211,79 @@ def test_an_agent_with_no_coding_needs_its_wrappers_too():
     assert gf.evaluate(lambda cell: turned.predict(cell)[0], lake(), episodes=1).lengths > 0
 
 
+class Flipped(gym.Wrapper):
+    def step(self, action):
+        observation, *rest = self.env.step(action)
+        observation[1] *= -1
+        return observation, *rest
+
+
+class Logging(gym.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.rewards = []
+
+    def step(self, action):
+        outcome = self.env.step(action)
+        self.rewards.append(outcome[1])
+        return outcome
+
+
+def test_a_plain_wrapper_is_judged_by_what_it_does(tmp_path):
+    Sarsa(gf.TileCoding(Flipped(car())), seed=0).learn(20_000).save(tmp_path / "flipped")
+    agent = gf.load(tmp_path / "flipped")
+    with pytest.raises(ValueError, match="Flipped, which a controller cannot repeat"):
+        gf.controller(agent)
+    for env in (car(), gf.TileCoding(car())):
+        with pytest.raises(ValueError, match="Flipped, which this environment lacks"):
+            gf.evaluate(agent, env)
+    assert gf.evaluate(agent, Flipped(car()), episodes=3).mean > -200
+
+    logged = Logging(car())
+    agent = Sarsa(Logging(gf.TileCoding(logged)), seed=0).learn(20_000)
+    expected = gf.evaluate(agent, car(), episodes=3).returns
+    assert expected.mean() > -200
+    np.testing.assert_array_equal(gf.evaluate(gf.controller(agent), car(), 3).returns, expected)
+    assert len(logged.rewards) == 20_000
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_the_wrappers_of_members_are_judged_wherever_they_run(mode):
+    inside = [wrappers.RecordEpisodeStatistics, gf.PreviousAction, coded, gf.DiscreteActions]
+    with closing(gym.make_vec("Pendulum-v1", 2, mode, wrappers=inside)) as envs:
+        agent = Sarsa(envs)
+    with pytest.raises(ValueError, match="under PreviousAction, which"):
+        gf.controller(agent)
+    assert len(agent.wrap(gf.PreviousAction(gym.make("Pendulum-v1"))).env.actions) == 3
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_stacked_frames_are_repeated(normalize, tmp_path):
+    env = wrappers.FrameStackObservation(car(), 2)
+    env = coded(wrappers.NormalizeObservation(env)) if normalize else gf.TileCoding(env)
+    agent = Sarsa(env, seed=0).learn(1000)
+    agent.weights[:] = np.random.default_rng(0).normal(size=agent.weights.shape)
+    agent.save(tmp_path / "agent")
+    agent = gf.load(tmp_path / "agent")
+    control, raw, env = gf.controller(agent), car(), agent.wrap(car())
+    for seed in (0, 1):
+        reading, seen = raw.reset(seed=seed)[0], env.reset(seed=seed)[0]
+        for step in range(40):
+            action = agent.predict(seen, deterministic=True)[0]
+            assert control(reading.tolist(), episode_start=step == 0) == action
+            reading, seen = raw.step(step % 3)[0], env.step(step % 3)[0]
+    assert gf.evaluate(agent, "MountainCar-v0", 1).mean == gf.evaluate(agent, env, 1).mean
+
+
+def test_a_menu_keeps_its_own_bounds_within_wider_ones():
+    narrow = gym.Wrapper(gym.make("Pendulum-v1"))
+    narrow.action_space = spaces.Box(-1, 1, (1,))
+    agent = Sarsa(gf.TileCoding(gf.DiscreteActions(narrow)))
+    assert agent.wrap(gym.make("Pendulum-v1")).env.actions.ravel().tolist() == [-1, 0, 1]
+    with pytest.raises(ValueError, match="The agent acts in"):
+        Sarsa(gf.TileCoding(gf.DiscreteActions(gym.make("Pendulum-v1")))).wrap(narrow)
+
+
 def test_observations_of_another_meaning_are_refused(normalized):
     doubled = wrappers.TransformObservation(car(), lambda x: 2 * x, None)
     with pytest.raises(ValueError, match="TransformObservation, which this environment lacks"):
@@ -223,7 +296,6 @@ def test_observations_of_another_meaning_are_refused(normalized):
         gf.evaluate(normalized, coded(car()))
     with pytest.raises(ValueError, match="were not normalized"):
         Sarsa(coded(car())).wrap(wrappers.NormalizeObservation(car()))
-    assert Sarsa(coded(doubled)).wrap(coded(car())).coder.n_features
     assert Sarsa(coded(wrappers.FlattenObservation(car()))).wrap(car()).coder.n_features
 
 
@@ -241,7 +313,7 @@ def test_a_vector_takes_the_same_menu_as_one_environment():
     envs, env = agent.wrap(gym.make_vec("Pendulum-v1", 2)), agent.env
     envs.reset(seed=0), env.reset(seed=1)
     assert envs.step([0, 2])[1][1] == env.step(2)[1]
-    assert Sarsa(envs).interface.wrapping.action_levels == 3
+    assert Sarsa(envs).interface.action_levels == 3
     with pytest.raises(ValueError, match="from 0 to 2"):
         envs.step([0, -1])
 

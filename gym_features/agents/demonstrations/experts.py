@@ -9,13 +9,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_features.agents.playing.foreign import mask_method_for, normalizer_for
+from gym_features.agents.playing.policies import Policy
 from gym_features.agents.playing.rollouts import Scene
 from gym_features.envs.driving.base import DrivingEnv
-from gym_features.wrappers.actions import action_menu
-from gym_features.wrappers.coding import CODINGS
-from gym_features.wrappers.stack import action_space_of, check_same_coding, find_coder, member_copy
-from gym_features.wrappers.wrapping import check_statistics, wrapping_of
+from gym_features.wrappers.masks import MaskReader
+from gym_features.wrappers.stack import action_space_of
 
 _KINDS = (
     "a function of the observation, an object with `predict`, or a StateExpert, which reads the "
@@ -74,7 +72,8 @@ def checked_expert(expert: Any, env: Any) -> Any:
         core = env.unwrapped
         if hasattr(core, "env_fns") and hasattr(core, "processes"):
             # Asking a worker for what it lacks would shut it down.
-            core = member_copy(core)
+            core = core.env_fns[0]()
+            core.close()
         member = core.envs[0] if hasattr(core, "envs") else getattr(core, "single", core)
         if not hasattr(member.unwrapped, "expert_action"):
             raise ValueError(
@@ -112,19 +111,11 @@ class Teacher:
     def __init__(self, expert: Any, scene: Scene) -> None:
         self._expert = checked_expert(expert, scene.env)
         self._scene = scene
-        self._wrapping: Any = wrapping_of(self._expert)
-        self._menu = self._menu_for_discretized_actions()
+        self._policy: Any = None
         self.memory: Any = None
         self._predicts = hasattr(self._expert, "predict")
         if self._predicts:
-            self._takes = set(inspect.signature(self._expert.predict).parameters)
-            self._coder = self._coder_for_raw_observations()
-            self._normalize = normalizer_for(self._expert, scene.env)
-            self._read_masks = None
-            if "action_masks" in self._takes:
-                self._read_masks = mask_method_for(self._expert, scene.env)
-            if self._wrapping:
-                self._check_observations()
+            self._policy, self._masks = Policy(self._expert, scene.env), MaskReader(scene.env)
         self._reads_state = isinstance(self._expert, StateExpert)
         self._core = scene.env.unwrapped
 
@@ -167,66 +158,12 @@ class Teacher:
         return labels
 
     def _predict(self) -> Any:
-        scene = self._scene
+        scene, policy = self._scene, self._policy
         # The rows are what gets recorded, so an expert that works in place must not have them.
-        observations = scene.observations.batch(scene.rows.copy())
-        if self._coder is not None:
-            observations = self._coder.encode(observations)
-        if self._normalize:
-            observations = self._normalize(observations)
-        masks = scene.action_masks
-        if self._read_masks:
-            masks = np.reshape(self._read_masks(), (scene.size, -1))
-        offered = {
-            "state": self.memory,
-            "episode_start": scene.starts,
-            "deterministic": True,
-            "action_masks": masks,
-        }
-        taken = {name: value for name, value in offered.items() if name in self._takes}
-        actions = self._expert.predict(observations, **taken)
-        # SB3's models give (actions, state). Others, such as scikit-learn's, give the actions.
-        acts_in_tuples = isinstance(scene.actions.space, gym.spaces.Tuple)
-        if isinstance(actions, tuple) and ("state" in taken or not acts_in_tuples):
-            actions, self.memory = actions
-        return actions if self._menu is None else self._menu[actions]
-
-    def _menu_for_discretized_actions(self) -> np.ndarray | None:
-        """What the expert's actions stand for, if it learnt under `DiscreteActions`."""
-        space = self._scene.actions.space
-        own = getattr(self._expert, "action_space", space)
-        if own == space:
-            return None
-        levels = self._wrapping and self._wrapping.action_levels
-        is_raw = not isinstance(space, gym.spaces.Discrete) or space.start
-        if (
-            levels
-            and is_raw
-            and own == gym.spaces.Discrete(len(menu := action_menu(space, levels)))
-        ):
-            return menu
-        raise ValueError(
-            f"The expert acts in {own}, but the environment in {space}. Give an expert that was "
-            "trained on this task, and the same action wrappers."
-        )
-
-    def _check_observations(self) -> None:
-        env, wrapping = self._scene.env, self._wrapping
-        if wrapping.normalization and not wrapping.normalization.is_installed(env):
-            raise ValueError(
-                "The expert learnt from normalized observations, and needs the same statistics. "
-                "Use the environment that expert.wrap(env) gives."
-            )
-        check_statistics(self._expert, env)
-        is_coded = getattr(self._expert.coder, "kind", None) in CODINGS and self._coder is None
-        wrapping.check(wrapping.of(env), strict=not is_coded)
-
-    def _coder_for_raw_observations(self) -> Any:
-        """The expert's own coder, if the environment does not apply it."""
-        coder = getattr(self._expert, "coder", None)
-        if getattr(coder, "kind", None) not in CODINGS:
-            return None
-        if (present := find_coder(self._scene.env)) is None:
-            return coder
-        check_same_coding(coder, present)
-        return None
+        observations, masks = scene.observations.batch(scene.rows.copy()), scene.action_masks
+        if self._masks.method and policy.takes_masks:
+            masks = self._masks.rows(self._masks.method(), scene.size)
+        policy.memory = self.memory
+        actions = policy.act_all(observations, masks, scene.starts)
+        self.memory = policy.memory
+        return actions

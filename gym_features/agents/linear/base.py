@@ -1,7 +1,6 @@
 """What users do with a TD or planning agent: learn, save and load."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -88,14 +87,14 @@ class LinearAgent(AgentState, Registered):
         self.is_learning = True
         try:
             with (
-                self.interface.wrapping.learning(),
+                self.interface.learning(),
                 progress_shown(progress_bar, budget[by_episodes], "Learning") as show,
             ):
                 while (now := self.num_timesteps) < last_step and self.num_episodes < last_episode:
                     until = min(now + pace.steps, next_call, last_step)
                     with pace.timing(until - now):
                         path.run(until, last_episode)
-                    self.interface.wrapping.follow_statistics()
+                    self.interface.follow_statistics()
                     show(self._clock.item()[by_episodes] - int(begun[by_episodes]))
                     if callback and self.num_timesteps >= next_call:
                         next_call += interval * (1 + (self.num_timesteps - next_call) // interval)
@@ -130,7 +129,7 @@ class LinearAgent(AgentState, Registered):
         Returns:
             The action to take next, exploration included, or None if the episode has ended.
         """
-        self.interface.wrapping.follow_statistics()
+        self.interface.follow_statistics()
         layout = self.interface.reader.layout
         point = np.array(layout.point(observation), float)
         next_point = np.array(layout.point(next_observation), float)
@@ -169,8 +168,7 @@ class LinearAgent(AgentState, Registered):
         """Learn in `env` from now on. It must be coded as the agent is."""
         if self.is_learning:
             raise ValueError("Stop learning first: return False from the callback, then set_env.")
-        self.interface.check(env)
-        self.interface = replace(self.interface, wrapping=self.interface.wrapping.moved_to(env))
+        self.interface = self.interface.moved_to(env)
         self._env = env
 
     def save(self, path: PathLike) -> None:

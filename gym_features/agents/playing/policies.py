@@ -1,50 +1,186 @@
-"""Any kind of agent as one kind of function, for playing through `env.step`."""
+"""Anything that chooses actions as one kind of policy: our agents, other models, and functions."""
 
+import collections
+import copy
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
 
-from gym_features.agents.exploration import NO_MASK
 from gym_features.agents.linear.control import ControlAgent
 from gym_features.agents.linear.predicting import choose_for_point
-from gym_features.agents.playing.foreign import mask_method_for, normalizer_for
-from gym_features.coders import Coder
 from gym_features.coders.layout import BadObservation
 from gym_features.jit import bind
+from gym_features.wrappers.actions import action_menu, menu_mask
+from gym_features.wrappers.interface import FRAME_STACK, Interface, Lack
+from gym_features.wrappers.masks import MaskFormat
+from gym_features.wrappers.normalization import SB3S, normalizer_kind
+from gym_features.wrappers.stack import action_space_of, observation_space_of, wrappers_in
 
-# The action for an observation, its info, and whether it is the first of an episode.
-Policy = Callable[[Any, dict, bool], Any]
+_STARTS = np.array([False]), np.array([True])
+_NO_MASK = np.zeros(0, np.int8)
 
 
-def predicting_policy(agent: Any, env: gym.Env | None, deterministic: bool) -> Policy:
-    """Asks anything with SB3's `predict`, or a function. Only our own agents need no `env`."""
-    if not hasattr(agent, "predict"):
-        return lambda observation, info, starting: agent(observation)
-    takes_masks = "action_masks" in inspect.signature(agent.predict).parameters
-    is_discrete = isinstance((agent if env is None else env).action_space, gym.spaces.Discrete)
-    normalize = normalizer_for(agent, env)
-    read_mask = mask_method_for(agent, env) if takes_masks else None
-    flags = np.array([False]), np.array([True])
-    memory = None
+class Policy:
+    """Asks `agent` for actions in `env`, and makes up what `env` lacks of the agent's wrappers.
 
-    def act(observation: Any, info: dict, starting: bool) -> Any:
-        nonlocal memory
-        info = {"action_mask": read_mask()} if read_mask else info
-        masked = takes_masks and "action_mask" in info
-        action, memory = agent.predict(
-            normalize(observation) if normalize else observation,
-            state=None if starting else memory,
-            episode_start=flags[starting],
-            deterministic=deterministic,
-            **({"action_masks": info["action_mask"]} if masked else {}),
+    Args:
+        agent: Anything with `predict`, or a function of one observation.
+        env: Single or vector. None stands for bare readings, which only our own agents can take.
+
+    Attributes:
+        memory: The `state` that `predict` gave last.
+        takes_masks: Whether the agent can be told which actions are legal.
+    """
+
+    def __init__(self, agent: Any, env: Any, deterministic: bool = True) -> None:
+        self.agent, self.env, self.deterministic = checked_policy(agent), env, bool(deterministic)
+        self.memory: Any = None
+        self._predict: Any = getattr(agent, "predict", None)
+        self._takes = _keywords_of(agent) if self._predict else set()
+        self.takes_masks = "action_masks" in self._takes
+        self._stages: list[Callable[[Any], Any]] = []
+        self._history: _History | None = None
+        self._menu: Any = None
+        self._choose: Any = None
+        if interface := interface_held(agent):
+            self._make_up(interface, interface.lack_in(env))
+        else:
+            self._actions = action_space_of(env)
+            if (own := getattr(agent, "action_space", self._actions)) != self._actions and (
+                isinstance(own, spaces.Discrete) or own.shape != self._actions.shape
+            ):
+                raise ValueError(
+                    f"The model acts in {own}, but the environment in {self._actions}. Give one "
+                    "that was trained on this task, and the same action wrappers."
+                )
+            self._stages += _foreign_normalizer(agent, env)
+
+    def act(self, observation: Any, mask: Any = None, start: bool = False) -> Any:
+        """The action for one observation. `start` says that it is the first of an episode."""
+        if self._predict is None:
+            return self.agent(observation)
+        if start and self._history:
+            self._history.frames.clear()
+        for stage in self._stages:
+            observation = stage(observation)
+        if mask is not None and self._menu is not None:
+            mask = menu_mask(self._raw_masks, self._menu, mask)
+        if self._choose:
+            action = self._choose(observation, _NO_MASK if mask is None else self._masks.row(mask))
+        else:
+            self.memory = None if start else self.memory
+            action = self._ask(observation, mask, _STARTS[start])
+            # SB3 gives an array of no dimensions, which Gymnasium's tables cannot look up.
+            if isinstance(action, np.ndarray) and isinstance(self._actions, spaces.Discrete):
+                action = action.item()
+        return action if self._menu is None else self._menu[action].copy()
+
+    def act_all(self, observations: Any, masks: Any, starts: np.ndarray) -> Any:
+        """The actions for a batch, which has an entry for each of `starts`."""
+        if self._predict is None:
+            batch = iterate(batch_space(observation_space_of(self.env), len(starts)), observations)
+            return [copy.copy(self.agent(each)) for each in batch]  # it may reuse one array
+        if self._history:
+            raise ValueError("The agent learnt from stacked frames. Use expert.wrap(env).")
+        for stage in self._batch_stages if self._choose else self._stages:
+            observations = stage(observations)
+        if masks is not None and self._menu is not None:
+            masks = np.array([menu_mask(self._raw_masks, self._menu, mask) for mask in masks])
+        actions = self._ask(observations, masks, starts)
+        return actions if self._menu is None else self._menu[actions]
+
+    def _ask(self, observations: Any, masks: Any, starts: np.ndarray) -> Any:
+        offered = {
+            "state": self.memory,
+            "episode_start": starts,
+            "deterministic": self.deterministic,
+        }
+        if masks is not None:
+            offered["action_masks"] = masks
+        actions = self._predict(
+            observations, **{k: offered[k] for k in offered if k in self._takes}
         )
-        # SB3 gives an array of no dimensions, which Gymnasium's tables cannot look up.
-        return action.item() if is_discrete and isinstance(action, np.ndarray) else action
+        # SB3's models give (actions, state). Others, such as scikit-learn's, give the actions.
+        acts_in_tuples = isinstance(self._actions, spaces.Tuple)
+        if isinstance(actions, tuple) and ("state" in self._takes or not acts_in_tuples):
+            actions, self.memory = actions
+        return actions
 
-    return act
+    def _make_up(self, interface: Interface, lack: Lack) -> None:
+        self._actions = interface.action_space
+        if self.env is not None and self.agent.num_timesteps:
+            interface.check_statistics(self.env)
+        for name in lack.stages:
+            if is_stack := name == FRAME_STACK.__name__:
+                self._history = _History(interface)
+            self._stages.append(self._history if is_stack else interface.normalizer)  # type: ignore[arg-type]
+        if lack.menu:
+            raw = interface.raw_actions or action_space_of(self.env)
+            self._menu, self._raw_masks = action_menu(raw, interface.action_levels), MaskFormat(raw)
+            if len(self._menu) != self._actions.n:
+                raise ValueError("The agent's file is damaged: its menu does not fit its actions.")
+        self._batch_stages = [*self._stages, *([interface.coder.encode] if lack.coding else [])]
+        if has_stock_predict(self.agent):
+            self._masks = MaskFormat(self._actions)
+            coder = interface.coder if lack.coding else interface.reader
+            self._choose = _chooser(self.agent, coder, self.deterministic)
+        else:
+            self._stages = self._batch_stages
+
+
+class RandomPolicy:
+    """Draws uniformly from the legal actions."""
+
+    def __init__(self, env: gym.Env, seed: int) -> None:
+        self.space = copy.deepcopy(env.action_space)
+        self.space.seed(seed)
+        self._masks = MaskFormat(self.space)
+
+    def predict(self, observation: Any, action_masks: Any = None, **_: Any) -> tuple[Any, None]:
+        if action_masks is None:
+            return self.space.sample(), None
+        return self._masks.sample(self._masks.row(action_masks), self.space.np_random), None
+
+
+class _History:
+    """Does what Gymnasium's `FrameStackObservation` does."""
+
+    def __init__(self, interface: Interface) -> None:
+        self.frames: collections.deque = collections.deque(maxlen=interface.history)
+        self._size = interface.history or 1
+        self._space = (
+            interface.coder.input_space if interface.coder else interface.observation_space
+        )
+
+    def __call__(self, observation: Any) -> Any:
+        self.frames += [copy.deepcopy(observation)] * (1 if self.frames else self._size)
+        return _stacked(self._space, list(self.frames))
+
+
+def _stacked(space: Any, frames: list[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _stacked(part, [f[key] for f in frames]) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_stacked(part, [f[n] for f in frames]) for n, part in enumerate(space))
+    stacked = np.array(frames)
+    return stacked.reshape(space.shape) if stacked.size == np.prod(space.shape) else stacked
+
+
+def checked_policy(agent: Any) -> Any:
+    if not (hasattr(agent, "predict") or callable(agent)):
+        raise TypeError(f"The agent must have `predict` or be a function, not {agent!r}.")
+    return agent
+
+
+def interface_held(agent: Any) -> Interface | None:
+    """That of one of our agents, or None for any other policy."""
+    interface = getattr(agent, "interface", None)
+    return interface if isinstance(interface, Interface) else None
 
 
 def has_stock_predict(agent: Any) -> bool:
@@ -52,19 +188,42 @@ def has_stock_predict(agent: Any) -> bool:
     return getattr(getattr(agent, "predict", None), "__func__", None) is ControlAgent.predict
 
 
-def kernel_policy(agent: ControlAgent, coder: Coder, deterministic: bool) -> Policy:
+def _chooser(agent: Any, coder: Any, deterministic: bool) -> Callable[[Any, np.ndarray], Any]:
     """Does what `ControlAgent.predict` would, on observations that `coder` takes, in one call."""
     point, first_action = np.zeros(coder.layout.size), agent.first_action
     write = coder.layout.writer(point)
     fixed = (agent.predictor(coder), coder.kernel, point)
-    choose = bind(choose_for_point, *fixed, like=(NO_MASK, deterministic))
+    choose = bind(choose_for_point, *fixed, like=(_NO_MASK, deterministic))
 
-    def act(observation: Any, info: dict, starting: bool) -> int:
+    def act(observation: Any, legal: np.ndarray) -> int:
         write(observation)
-        legal = agent.legal(info["action_mask"]) if "action_mask" in info else NO_MASK
         try:
             return choose(legal, deterministic) + first_action
         except BadObservation:
             raise coder.layout.explain(point) from None
 
     return act
+
+
+def _keywords_of(agent: Any) -> set[str]:
+    """Which of SB3's arguments to give `predict`. What scikit-learn's passes on, it checks."""
+    parameters = inspect.signature(agent.predict).parameters
+    passes_on = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    takes_all = passes_on and not hasattr(agent, "get_params")
+    return {*parameters, *(("state", "episode_start", "deterministic") if takes_all else ())}
+
+
+def _foreign_normalizer(model: Any, env: Any) -> list[Callable[[Any], Any]]:
+    """That of the `VecNormalize` which an SB3 model learnt under, unless `env` has its own."""
+    trained_in = getattr(model, "get_vec_normalize_env", lambda: None)()
+    if not normalizer_kind(trained_in) or SB3S in map(normalizer_kind, wrappers_in(env)):
+        return []
+    if extra := set(Interface.of(env).preprocessing or ()) - set(
+        Interface.of(trained_in).preprocessing or ()
+    ):
+        raise ValueError(
+            f"The model learnt under VecNormalize, which {' and '.join(sorted(extra))} may or may "
+            "not stand in for. Give a function in its place, such as "
+            "lambda obs: model.predict(model.env.normalize_obs(obs), deterministic=True)[0]."
+        )
+    return [trained_in.normalize_obs]

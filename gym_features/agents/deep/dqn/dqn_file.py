@@ -13,11 +13,10 @@ import stable_baselines3
 from stable_baselines3.common.type_aliases import GymEnv
 
 from gym_features.agents.deep.dqn.td_loss import NetworkDiverged
-from gym_features.agents.deep.network_interface import NetworkInterface
 from gym_features.coders import coder_from_settings
+from gym_features.coders.spaces import describe_space
 from gym_features.storage import atomic_write, reading
-from gym_features.wrappers.stack import check_same_coding, find_coder
-from gym_features.wrappers.wrapping import Wrapping
+from gym_features.wrappers.interface import Interface
 
 FORMAT_VERSION = 1
 
@@ -25,33 +24,26 @@ FORMAT_VERSION = 1
 class SavedDQN(stable_baselines3.DQN):
     """The part of `DQN` that saves and loads, and holds environments to the model's coding."""
 
-    wrapping: Wrapping
+    interface: Interface
 
     @cached_property
     def coder(self) -> Any:
         return _coder(self.coder_settings)
-
-    @property
-    def interface(self) -> NetworkInterface:
-        return NetworkInterface(
-            self.observation_space, self.action_space, self.coder, self.wrapping
-        )
 
     def wrap(self, env: Any) -> Any:
         """A raw environment, wrapped as the model's was."""
         return self.interface.wrap(env)
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
-        check_same_coding(self.coder, find_coder(env))
-        wrapping = self.wrapping.moved_to(env)
+        interface = self.interface.moved_to(env)
         super().set_env(env, force_reset)
-        self.wrapping = wrapping
+        self.interface = interface
 
     def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
         """Write SB3's zip file, whole or not at all, with the coder's settings in it."""
         if not all(parameter.norm().isfinite() for parameter in self.q_net.parameters()):
             raise NetworkDiverged
-        self.wrapping_settings = self.wrapping.settings()
+        self.wrapping_settings = self.interface.settings()
         if isinstance(path, io.BufferedIOBase):
             return super().save(path, exclude, include)
         with atomic_write(path if Path(path).suffix else f"{os.fspath(path)}.zip") as file:
@@ -62,25 +54,34 @@ class SavedDQN(stable_baselines3.DQN):
         if _is_path(path) and not Path(path).is_file() and Path(f"{path}.zip").is_file():
             path = f"{path}.zip"
         saved = _plain_data(path)
-        if env is not None and "coder_settings" in saved:
-            check_same_coding(_coder(saved["coder_settings"]), find_coder(env))
-        with reading(path):
-            wrapping = Wrapping.from_settings(saved.get("wrapping_settings", {}))
-        wrapping = wrapping if env is None else wrapping.moved_to(env)
+        if env is not None and "coder" in saved.get("wrapping_settings", {}):
+            Interface.from_settings(saved["wrapping_settings"]).moved_to(env)
         model = super().load(path, env, *args, **kwargs)
-        model.wrapping = wrapping
+        with reading(path):
+            model.interface = Interface.from_settings(
+                {
+                    "coder": saved.get("coder_settings"),
+                    "observation_space": describe_space(model.observation_space),
+                    "action_space": describe_space(model.action_space),
+                    **saved.get("wrapping_settings", {}),
+                }
+            )
+        if env is not None:
+            is_ours = "coder_settings" in saved
+            model.interface = model.interface.moved_to(env) if is_ours else Interface.of(env)
         return model
 
-    def _note_interface(self) -> None:
+    def _note_interface(self, env: Any) -> None:
         """SB3 saves attributes of plain data as JSON, and puts them back at `load`."""
         self.format_version = FORMAT_VERSION
-        coder = find_coder(self.env)
-        self.coder_settings = None if coder is None else coder.settings()
-        self.wrapping = Wrapping.of(self.env)
+        self.coder_settings = None
+        if env is not None:
+            self.interface = Interface.of(self.env if isinstance(env, str) else env)
+            self.coder_settings = self.interface.coder and self.interface.coder.settings()
 
     def _excluded_save_params(self) -> list[str]:
         rebuilt = "coder", "_q", "_loss", "_masks", "_acting_stream", "_prediction_stream"
-        return [*super()._excluded_save_params(), "is_learning", "wrapping", *rebuilt]
+        return [*super()._excluded_save_params(), "is_learning", "interface", *rebuilt]
 
 
 def _plain_data(path: Any) -> dict[str, Any]:

@@ -124,7 +124,7 @@ class DQN(ActingDQN, SavedDQN, Registered, name="dqn"):
         self.priority_beta = checks.number("priority_beta", priority_beta, 0, 1)
         self.huber_delta = checks.positive("huber_delta", huber_delta)
         self.use_masks = checks.flag("use_masks", use_masks)
-        self._note_interface()
+        self._note_interface(env)
         self.remembered_masks: dict[str, list[int]] = {}
         self.episode_returns: list[float] = []
         self.episode_lengths: list[int] = []
@@ -149,7 +149,7 @@ class DQN(ActingDQN, SavedDQN, Registered, name="dqn"):
         self._q = q_function_of(self.policy)
         self.is_learning = True
         try:
-            with self.wrapping.learning(), self._q.threads():
+            with self.interface.learning(), self._q.threads():
                 return super().learn(total_timesteps, *args, **kwargs)
         except BaseException:
             self._last_obs = None  # the environment may have moved on from it

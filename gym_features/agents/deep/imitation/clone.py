@@ -13,9 +13,9 @@ from gym_features import checks, storage
 from gym_features.agents.deep.imitation.architecture import checked_architecture
 from gym_features.agents.deep.imitation.cloned_policy import ClonedPolicy
 from gym_features.agents.deep.imitation.supervised import Labelled
-from gym_features.agents.deep.network_interface import NetworkInterface
 from gym_features.agents.exploration import checked_masks
 from gym_features.coders.rows import RowFormat
+from gym_features.wrappers.interface import Interface
 
 
 class Clone:
@@ -51,9 +51,9 @@ class Clone:
         standardize: bool | None = None,
         seed: int | None = None,
     ) -> None:
-        is_loading = isinstance(env, NetworkInterface)
+        is_loading = isinstance(env, Interface)
         self.env, self.expert = None if is_loading else env, expert
-        self.interface = env if is_loading else NetworkInterface.of(env)
+        self.interface = env if is_loading else Interface.of(env)
         self.observation_space = self.interface.observation_space
         self.action_space, self.coder = self.interface.action_space, self.interface.coder
         self.learning_rate = checks.positive("learning_rate", learning_rate)
@@ -153,19 +153,14 @@ class Clone:
                 f"{path} holds {header.get('agent')}, not {cls.__name__}. Use gf.load(path)."
             )
         with storage.reading(path):
-            agent = cls(NetworkInterface.from_settings(header), expert, **header["settings"])
+            agent = cls(Interface.from_settings(header), expert, **header["settings"])
             for name in cls._PROGRESS:
                 setattr(agent, name, header["progress"][name])
             for rng, state in zip((agent._rng, agent._predict_rng), header["streams"], strict=True):
                 rng.bit_generator.state = state
             agent._restore(arrays)
         if env is not None:
-            agent.interface.check(env)
-            wrapping = agent.interface.wrapping.moved_to(env)
-            agent.env, agent.interface = (
-                env,
-                dataclasses.replace(agent.interface, wrapping=wrapping),
-            )
+            agent.env, agent.interface = env, agent.interface.moved_to(env)
         return agent
 
     def _draw_seed(self) -> int:

@@ -71,7 +71,7 @@ class BehaviorCloning(Clone, Registered, name="bc"):
         if not self._AGGREGATES:
             self._data = None
         self._add(rows.copy(), labels.copy(), episodes + self._next_episode())
-        with self.interface.wrapping.learning():
+        with self.interface.learning():
             self._train()
         return self
 
@@ -100,13 +100,13 @@ class BehaviorCloning(Clone, Registered, name="bc"):
         self.is_learning = True
         try:
             with (
-                self.interface.wrapping.learning(),
+                self.interface.learning(),
                 progress_shown(progress_bar, total, "Learning") as show,
             ):
                 done = 0
                 for steps in self._rounds(rollout, teacher, total):
                     keep(steps)
-                    self.interface.wrapping.follow_statistics()
+                    self.interface.follow_statistics()
                     self._train(show, done, rollout.count)
                     done = rollout.count
                     if wants_stop(callback, self):

@@ -1,0 +1,349 @@
+"""What a wrapper may change, found by a dry run of its `step` and `reset`.
+
+Watching real steps would cost a slow simulator, fill a logger, and miss what happens rarely. So
+the wrapper's code runs on stand-ins for its environment, its attributes and its globals. They
+absorb all that is done to them, and each test of one is answered both ways, so every branch is
+tried. What comes out untouched on every path is not changed. When in doubt, everything is.
+"""
+
+import builtins
+import dis
+import inspect
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from types import CellType, FunctionType
+from typing import Any, cast
+
+import gymnasium as gym
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+# "dynamics" covers the state, the ends of episodes and the masks, but not time limits.
+ASPECTS = frozenset({"observations", "actions", "rewards", "dynamics"})
+UNSURE = ASPECTS | {"unsure"}
+
+_MAX_PATHS, _MAX_CHOICES = 1000, 200
+_UNKNOWN = object()
+# Library code is not entered, so these are the calls known to copy a value, or to write into one.
+_COPYING = {"copy", "deepcopy", "array", "float", "bool"}
+_WRITING = {"fill", "sort", "shuffle", "put", "putmask", "place", "copyto", "update", "pop"}
+_WRITING |= {"clear", "setattr", "set_wrapper_attr", "set_state"}
+# Every environment has these, so they are worth sparing the dry run.
+_FROM_MAKE = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
+
+
+def effects_of(wrapper: Any) -> frozenset[str]:
+    """Which of `ASPECTS` a wrapper or a class of them may change, single or vector; or `UNSURE`."""
+    kind = wrapper if isinstance(wrapper, type) else type(wrapper)
+    if kind in _FROM_MAKE:
+        return frozenset()
+    masks = inspect.getattr_static(wrapper, "action_masks", None)
+    effects = {"dynamics"} if masks else set()
+    for method in ("step", "reset"):
+        scripts: list[list[bool]] = [[]]
+        flipped = set()
+        for tried, script in enumerate(scripts):
+            run = _DryRun(wrapper, kind, script)
+            if tried == _MAX_PATHS or not run.play(method):
+                return UNSURE
+            effects |= run.effects
+            # All paths would be too many: try each test both ways, and each pair of tests.
+            for n, place in list(enumerate(run.places))[len(script) :]:
+                if place not in flipped or sum(script) < 2:
+                    flipped.add(place)
+                    scripts.append([*script, *[False] * (n - len(script)), True])
+    if inspect.getattr_static(wrapper, "norm_obs", True) is False:  # a VecNormalize of rewards only
+        effects.discard("observations")
+    return frozenset(effects)
+
+
+@dataclass(eq=False)
+class _Memory:
+    """What a value shares with its views."""
+
+    aspect: str | None = None  # of which it is the original, or a copy
+    is_written: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class _Facts:
+    run: "_DryRun"
+    real: Any = _UNKNOWN  # looked at, and never called or changed
+    memory: _Memory = field(default_factory=_Memory)
+    is_whole: bool = False  # it holds all of the memory, in order
+    name: str = ""  # under which it was looked up...
+    owner: Any = None  # ...and in what
+    is_method: bool = False
+
+
+class _StandIn(str):
+    """Any value. It is text only so that it can be joined and formatted."""
+
+    def __getattribute__(self, name: str) -> Any:
+        return _facts(self).run.attribute(self, name)
+
+    def __setattr__(self, name: str, value: Any = None) -> None:
+        _facts(self).run.known[id(self), name] = value
+        _facts(self).memory.is_written = True
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return _facts(self).run.call(_facts(self), arguments, keywords)
+
+    def __bool__(self) -> bool:
+        run, caller = _facts(self).run, sys._getframe(1)
+        if (id(self), "truth") not in run.known:
+            run.known[id(self), "truth"] = run.choose((caller.f_code, caller.f_lasti))
+        return run.known[id(self), "truth"]
+
+    def __getitem__(self, _: Any) -> Any:
+        return _facts(self).run.new(memory=_facts(self).memory)
+
+    def __setitem__(self, key: Any, _: Any = None) -> None:
+        _facts(self).memory.is_written = True
+        if type(key) is str and key == "action_mask":
+            _facts(self).run.effects.add("dynamics")
+
+    def __iter__(self) -> Iterator[Any]:
+        caller = sys._getframe(1)
+        operation, wanted = caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2]
+        count = wanted if operation == dis.opmap["UNPACK_SEQUENCE"] else 1 + bool(self[0])
+        return iter([self[0] for _ in range(count)])
+
+    def _combined(self, *_: Any) -> Any:
+        return _facts(self).run.new()
+
+    def _updated(self, _: Any) -> Any:
+        _facts(self).memory.is_written = True
+        return self[0]
+
+    def __hash__(self) -> int:
+        if aspect := _facts(self).memory.aspect:  # a real dict would lack this, and hide a branch
+            _facts(self).run.effects |= {aspect} & ASPECTS
+        return id(self)
+
+    def __index__(self) -> int:
+        return 0
+
+    __delitem__, __delattr__, __format__ = __setitem__, __setattr__, lambda *_: ""
+
+
+# Python looks operators up on the class. NumPy has a list of them.
+_OPERATORS = [name for name, each in vars(NDArrayOperatorsMixin).items() if callable(each)]
+for _name in [*_OPERATORS, "__contains__", "__enter__", "__exit__"]:
+    _is_in_place = _name.startswith("__i") and _name != "__invert__"
+    setattr(_StandIn, _name, _StandIn._updated if _is_in_place else _StandIn._combined)
+
+
+def _facts(value: Any) -> _Facts:
+    return object.__getattribute__(value, "facts")
+
+
+class _DryRun:
+    """One path through a wrapper's code. It makes the given `choices`, and then chooses False."""
+
+    def __init__(self, wrapper: Any, kind: type, choices: list[bool]) -> None:
+        self.kind, self._choices = kind, choices
+        self.places: list[Any] = []  # where each choice was made
+        self.effects: set[str] = set()
+        self.known: dict[tuple[int, str], Any] = {}
+        self._made: list[Any] = []  # kept, so that no id is used twice
+        self._is_sb3, self._met_none = hasattr(kind, "env_method"), False
+        self._calls: list[str] = []
+        self._given: dict[str, Any] = {}
+        base = _UNKNOWN if wrapper is kind else wrapper.unwrapped
+        self._env = self.new(real=base, memory=_Memory("dynamics"))
+        self._wrapper = self.new(real=wrapper, memory=_Memory("wrapper"))
+
+    def play(self, method: str) -> bool:
+        """Add to `effects`, and say whether the path could be followed to its end."""
+        arguments = [self._fresh("actions")] if method == "step" else []
+        keywords = {} if arguments or self._is_sb3 else {"seed": self.new(), "options": self.new()}
+        try:
+            result = getattr(self._wrapper, method)(*arguments, **keywords)
+            self._judge(method, [result] if self._is_sb3 and not arguments else list(result))
+        except Exception as error:
+            *_, (frame, place) = _frames(error.__traceback__)
+            is_meant = frame.f_code.co_code[place] == dis.opmap["RAISE_VARARGS"]
+            return (is_meant or self._met_none) and len(self.places) < _MAX_CHOICES
+        return True
+
+    def new(self, **facts: Any) -> Any:
+        value = _StandIn()
+        object.__setattr__(value, "facts", _Facts(self, **facts))
+        self._made.append(value)
+        return value
+
+    def choose(self, place: Any) -> bool:
+        self.places.append(place)
+        if len(self.places) >= _MAX_CHOICES:
+            raise RecursionError
+        return len(self.places) <= len(self._choices) and self._choices[len(self.places) - 1]
+
+    def _is_none(self, place: str) -> bool:
+        """`is None` asks no stand-in, so the real None is tried too. It excuses any error."""
+        is_none = self.choose(place)
+        self._met_none |= is_none
+        return is_none
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        if name in ("env", "venv", "unwrapped") and (owner is self._wrapper or owner is self._env):
+            return self._env
+        if name == "keys":  # `**` needs real ones
+            return lambda: ["key"]
+        if (id(owner), name) not in self.known:
+            self.known[id(owner), name] = self._looked_up(owner, name)
+        return self.known[id(owner), name]
+
+    def _looked_up(self, owner: Any, name: str) -> Any:
+        facts = _facts(owner)
+        real = _UNKNOWN if facts.real is _UNKNOWN else inspect.getattr_static(facts.real, name, 0)
+        if real is None and self._is_none(name):  # it may or may not have been set by now
+            return None
+        kind = self.kind if owner is self._wrapper else type(facts.real)
+        is_method = inspect.isfunction(real) and inspect.getattr_static(kind, name, None) is real
+        real = real.__func__ if isinstance(real, staticmethod) else real
+        memory = _Memory() if owner is self._wrapper else facts.memory
+        return self.new(real=real, memory=memory, name=name, owner=owner, is_method=is_method)
+
+    def call(self, callee: _Facts, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if callee.owner is self._env and callee.name.startswith(("step", "reset")):
+            return self._call_env(callee.name, [*arguments, *keywords.values()])
+        if inspect.ismethod(callee.real):
+            owner = self.new(real=callee.real.__self__)
+            callee = replace(callee, real=callee.real.__func__, owner=owner, is_method=True)
+        given = (callee.owner, *arguments) if callee.is_method else arguments
+        watched = [each for each in _stand_ins([*given, *keywords.values()]) if each.memory.aspect]
+        is_entered = watched and inspect.isfunction(callee.real)
+        if is_entered and ((given and given[0] is self._wrapper) or not _is_installed(callee.real)):
+            return self._entered(callee.real, given)(*given, **keywords)
+        if callee.real is cast or (callee.real is bool and type(arguments[0]) is bool):
+            return arguments[-1]
+        if callee.name == "get" and len(arguments) == 1 and self._is_none("get"):
+            return None
+        if "action_mask" in keywords:
+            self.effects.add("dynamics")
+        # A method of a watched value works on that value, and a function on its first argument.
+        is_of_value = callee.owner is not None and callee.memory.aspect
+        subject, *others = [callee.owner, *arguments] if is_of_value else arguments or [None]
+        for written in _stand_ins([keywords.get("out"), *(o for o in others if o is subject)]):
+            written.memory.is_written = True
+        if type(subject) is not _StandIn:
+            return self.new()
+        memory, is_plain = _facts(subject).memory, not (others or keywords)
+        memory.is_written |= callee.name in _WRITING
+        if is_plain and (
+            callee.name == "asarray" or (callee.name, memory.aspect) == ("int", "actions")
+        ):
+            return subject
+        if is_plain and callee.name in _COPYING:
+            is_same = (callee.name, memory.aspect) != ("bool", "rewards")
+            return self.new(memory=replace(memory), is_whole=is_same and _facts(subject).is_whole)
+        return self.new() if memory.aspect == "dynamics" else subject[0]  # it may be a view
+
+    def _entered(self, function: FunctionType, arguments: tuple[Any, ...]) -> FunctionType:
+        """The same code, with stand-ins for all that it could reach."""
+        code, cells = function.__code__, function.__closure__ or ()
+        closed = {n: cell.cell_contents for n, cell in zip(code.co_freevars, cells, strict=True)}
+        scope = _Scope(self, function.__globals__)
+        scope["super"] = lambda *given: _Parent(
+            self, *(given or (closed["__class__"], arguments[0]))
+        )
+        scope["__builtins__"] = {"__import__": lambda *_: self.new()}
+        defaults = tuple(map(self._default, function.__defaults__ or ()))
+        closure = tuple(CellType(self.new(real=value)) for value in closed.values())
+        # `in` asks a tuple's members, and so is answered both ways. A set would only hash.
+        constants = (tuple(c) if type(c) is frozenset else c for c in code.co_consts)
+        entered = FunctionType(
+            code.replace(co_consts=tuple(constants)), scope, None, defaults, closure
+        )
+        entered.__kwdefaults__ = {
+            k: self._default(v) for k, v in (function.__kwdefaults__ or {}).items()
+        }
+        return entered
+
+    def _default(self, value: Any) -> Any:
+        return value if isinstance(value, str | int | float | None) else self.new(real=value)
+
+    def _fresh(self, aspect: str) -> Any:
+        self._given[aspect] = self.new(memory=_Memory(aspect), is_whole=True)
+        return self._given[aspect]
+
+    def _call_env(self, name: str, arguments: list[Any]) -> Any:
+        if name in ("step", "step_async"):
+            self._compare("actions", arguments[0])
+        if name.endswith("async"):
+            return None
+        self._calls.append(name.removesuffix("_wait"))
+        observation = self._fresh("observations")
+        if name.startswith("reset"):
+            return observation if self._is_sb3 else (observation, self.new())
+        # One environment's flags are real, since `is True` cannot be answered both ways.
+        ended = self.choose("ends") if issubclass(self.kind, gym.Wrapper) else self._fresh("ends")
+        self._given["ends"] = ended
+        flags = [ended] if self._is_sb3 else [ended, self.new()]
+        return observation, self._fresh("rewards"), *flags, self.new()
+
+    def _judge(self, method: str, result: list[Any]) -> None:
+        self._compare("observations", result[0])
+        sets_masks = type(result[-1]) is dict and "action_mask" in result[-1]
+        if sets_masks or _facts(self._env).memory.is_written or self._calls != [method]:
+            self.effects.add("dynamics")
+        if method == "step":
+            self._compare("rewards", result[1])
+            if result[2] is not self._given.get("ends"):
+                self.effects.add("dynamics")
+            if self._calls.count("step") > 1:  # an action now stands for several
+                self.effects.add("actions")
+
+    def _compare(self, aspect: str, value: Any) -> None:
+        facts, given = _facts(value) if type(value) is _StandIn else None, self._given.get(aspect)
+        is_same = facts and facts.is_whole and facts.memory.aspect == aspect
+        if facts.memory.is_written if is_same else given is not None:
+            self.effects.add(aspect)
+
+
+class _Scope(dict):
+    """A function's globals."""
+
+    def __init__(self, run: _DryRun, real: dict[str, Any]) -> None:
+        self.run, self.real = run, real
+
+    def __missing__(self, name: str) -> Any:
+        real = self.real.get(name, vars(builtins).get(name))
+        is_error = isinstance(real, type) and issubclass(real, BaseException)
+        self[name] = Exception if is_error else self.run.new(real=real, name=name)
+        return self[name]
+
+
+class _Parent:
+    """What `super()` gives."""
+
+    def __init__(self, run: _DryRun, kind: Any, owner: Any) -> None:
+        order = run.kind.__mro__
+        self.run, self.owner = run, owner
+        self.kinds = order[
+            order.index(kind if type(kind) is not _StandIn else _facts(kind).real) + 1 :
+        ]
+
+    def __getattr__(self, name: str) -> Any:
+        real = next(vars(kind)[name] for kind in self.kinds if name in vars(kind))
+        return self.run.new(real=real, name=name, owner=self.owner, is_method=True)
+
+
+def _stand_ins(values: Any) -> Iterator[_Facts]:
+    for value in values:
+        if type(value) is _StandIn:
+            yield _facts(value)
+        elif type(value) in (tuple, list):
+            yield from _stand_ins(value)
+
+
+def _is_installed(function: FunctionType) -> bool:
+    package = (function.__module__ or "").partition(".")[0]
+    return package in sys.stdlib_module_names or "-packages" in function.__code__.co_filename
+
+
+def _frames(trace: Any) -> Iterator[tuple[Any, int]]:
+    while trace:
+        yield trace.tb_frame, trace.tb_lasti
+        trace = trace.tb_next
