@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -14,15 +14,25 @@ from gym_features.checks import one_of, whole_number
 from gym_features.coders import Coder, LinearCoder, OneHotCoder, TableCoder, coder_from_settings
 from gym_features.coders.layout import Layout
 from gym_features.coders.spaces import describe_space, numeric_parts, space_from_description
-from gym_features.wrappers import normalization, stack
+from gym_features.wrappers import recoding, stack
 from gym_features.wrappers.actions import DiscreteActions
-from gym_features.wrappers.coding import CODINGS, chosen_space
+from gym_features.wrappers.coding import CODINGS
 from gym_features.wrappers.effects import effects_of
-from gym_features.wrappers.normalization import NORMALIZERS, Normalizer, normalizers
+from gym_features.wrappers.normalization import (
+    GYMNASIUMS,
+    NORMALIZERS,
+    Normalizer,
+    check_statistics,
+    normalizer_kind,
+    shares_normalizer,
+)
 from gym_features.wrappers.stack import action_space_of, find_coder, is_vector, observation_space_of
 
 # The second is its name before Gymnasium 1.0.
-FRAME_STACK: Any = getattr(gym.wrappers, "FrameStackObservation", None) or gym.wrappers.FrameStack  # type: ignore[attr-defined]
+_FrameStack: Any = getattr(gym.wrappers, "FrameStackObservation", None) or gym.wrappers.FrameStack  # type: ignore[attr-defined]
+FRAME_STACK = _FrameStack.__name__
+_SPACES = ("observation_space", "action_space", "raw_actions")
+_PLAIN = ("action_levels", "preprocessing", "others", "history")
 _MAX_TABLE = 2**20
 
 
@@ -51,43 +61,35 @@ class Interface:
     others: list[str] | None = None  # the actions' wrappers, and any second coding
     history: int | None = None  # the number of frames that were stacked
     _normalizer: Normalizer | None = None
-    _home: Any = field(default=None, repr=False)  # the environment, if it has more to tell
-    _follows: bool = False  # until the agent first stops learning, and whenever it learns
+    _home: Any = field(default=None, repr=False)  # where it learns, if that has more to tell
+    _is_stale: bool = False  # all this is to be read again from there, once it learns
+    _follows: bool = False  # its statistics: until it first stops learning, and while it learns
 
     @classmethod
     def of(cls, env: Any, coder: Coder | None = None) -> Self:
         """That of an agent which is to learn in `env`. By default, its coder is the coding's."""
         wrappers = stack.wrappers_in(_checked(env))
         seen = numeric_parts(observation_space_of(env))
-        found = cls(seen, action_space_of(env), coder or find_coder(env), None, None, [], [])
+        found = cls(seen, action_space_of(env), coder or find_coder(env), _follows=True)
         coding, menu = (next(filter(test, wrappers), None) for test in (stack.is_coding, _is_menu))
         if menu is not None:
             found.action_levels = stack.wrapper_attribute(env, menu, "levels")
             found.raw_actions = stack.wrapper_attribute(env, menu, "raw_actions")
-        for wrapper in wrappers:
-            kind = wrapper if isinstance(wrapper, type) else type(wrapper)
+        repeated = (menu, coding if found.is_coded else None)
+        found.preprocessing, found.others = [], []
+        for wrapper in (each for each in wrappers if each not in repeated):
+            effects = {"actions"} if stack.is_coding(wrapper) else effects_of(wrapper)
             # Flattening keeps the values, so its lack shows in the space or does no harm.
-            if (
-                (wrapper is coding and found.is_coded)
-                or wrapper is menu
-                or kind is gym.wrappers.FlattenObservation
-            ):
-                continue
-            effects = effects_of(wrapper)
-            if "observations" in effects and not stack.is_coding(wrapper):
+            if "observations" in effects and not _is(wrapper, gym.wrappers.FlattenObservation):
                 found.preprocessing.append(_name(wrapper))
-            if "actions" in effects or stack.is_coding(wrapper):
+            if "actions" in effects:
                 found.others.append(_name(wrapper))
-            if kind is FRAME_STACK and _pads_with_first_frame(env, wrapper):
-                size = (
-                    "stack_size" if hasattr(gym.wrappers, "FrameStackObservation") else "num_stack"
-                )
-                found.history = int(stack.wrapper_attribute(env, wrapper, size))
-        if stack.hides_wrappers(env):
-            found._home, found.others = env, None
+            if _is(wrapper, _FrameStack):
+                found.history = _history(env, wrapper)
         if found.normalizes:
             found._home, found._normalizer = env, Normalizer.of(env)
-        found._follows = True
+        if stack.hides_wrappers(env):
+            found._home, found._is_stale, found.others = env, True, None
         return found
 
     @property
@@ -130,12 +132,13 @@ class Interface:
 
     def follow_statistics(self) -> None:
         """Take a new snapshot. Call this now and then: Ctrl-C ends the workers that may hold it."""
-        if self._home is not None:
-            with suppress(Exception):  # a closed, busy or broken vector must not cost the weights
-                if self.others is None:
-                    vars(self).update(vars(self.of(self._home, self.coder)), _follows=self._follows)
-                else:
-                    self._normalizer = Normalizer.of(self._home)
+        if self._home is None:
+            return
+        with suppress(Exception):  # a closed, busy or broken vector must not cost the weights
+            if self._is_stale:
+                vars(self).update(vars(self.of(self._home, self.coder)), _follows=self._follows)
+            else:
+                self._normalizer = Normalizer.of(self._home)
 
     def lack_in(self, env: Any) -> Lack:
         """What `env` lacks, or what a bare reading does if it is None.
@@ -143,45 +146,51 @@ class Interface:
         Raises:
             ValueError: The agent cannot make that up, so it would answer for another task.
         """
-        if self._follows:
-            self.follow_statistics()
-        wrappers = stack.wrappers_in(env)
-        present, is_coded = set(map(_name, wrappers)), self._is_coded_in(env)
+        normalizer, wrappers = self.normalizer, stack.wrappers_in(env)
+        present, names = set(map(_name, wrappers)), self.preprocessing or []
         if self.preprocessing is not None and not self.normalizes and present & set(NORMALIZERS):
             raise ValueError(
                 "The agent learnt from observations that were not normalized, so this "
                 "environment's would mean something else to it. Take that wrapper off."
             )
-        stages = [] if is_coded else self._outer_stages(present)
-        rest = (self.preprocessing or [])[len(stages) :] + (self.others or [])
-        if lacking := [name for name in dict.fromkeys(rest) if name not in present]:
+        needs_coding = self.is_coded and not recoding.has_coding(env, self.coder)
+        # The last things that were done to observations can be repeated, unless they are coded.
+        held = dict.fromkeys(NORMALIZERS, normalizer is not None) | {
+            FRAME_STACK: bool(self.history)
+        }
+        stages: list[str] = []
+        for name in names if needs_coding or not self.is_coded else ():
+            if not held.get(name) or name in present or names.count(name) > 1:
+                break
+            stages.insert(0, name)
+        rest = dict.fromkeys([*names[len(stages) :], *(self.others or ())])
+        if lacking := [name for name in rest if name not in present]:
             raise _lack_error(lacking, "a controller cannot repeat" if env is None else None)
         needs_menu = self.action_levels is not None and not any(map(_is_menu, wrappers))
-        if env is not None and needs_menu:
-            actions = action_space_of(env)  # it may have a menu of its own making
-            needs_menu = not isinstance(actions, spaces.Discrete) or actions == self.raw_actions
         if env is not None:
-            _check_actions(self.raw_actions if needs_menu else self.action_space, env)
-            if self.is_coded and not is_coded and FRAME_STACK.__name__ not in stages:
-                _check_shapes("The coder", self.coder.input_space, self._chosen_space(env))
-        return Lack(stages[::-1], self.is_coded and not is_coded, needs_menu)
+            actions = action_space_of(env)  # which may be a menu of its own making
+            needs_menu &= not isinstance(actions, spaces.Discrete) or actions == self.raw_actions
+            _check_actions(self.raw_actions if needs_menu else self.action_space, actions)
+            if needs_coding and FRAME_STACK not in stages:
+                recoding.coding_arguments(env, self.coder)
+        return Lack(stages, needs_coding, needs_menu)
 
     def wrap(self, env: Any) -> Any:
         """`env`, single or vector, with what it lacks, and with the agent's statistics."""
-        lack = self.lack_in(env)
-        if lack.stages and (is_vector(env) or normalization.SB3S in lack.stages):
-            raise _lack_error(lack.stages)
+        lack = self.lack_in(_checked(env))
         for name in lack.stages:
-            is_stack = name == FRAME_STACK.__name__
+            if is_vector(env) or name not in (FRAME_STACK, GYMNASIUMS):
+                raise _lack_error([name])
+            is_stack = name == FRAME_STACK
             env = (
-                FRAME_STACK(env, self.history)
+                _FrameStack(env, self.history)
                 if is_stack
                 else gym.wrappers.NormalizeObservation(env)
             )
-        if not self._is_at_home(env):
+        if not shares_normalizer(env, self._home):
             self.install_statistics(env)
         env = self.with_menu(env) if lack.menu else env
-        return self._coded(env) if lack.coding else env
+        return recoding.with_coding(env, self.coder) if lack.coding else env
 
     def with_menu(self, env: Any) -> Any:
         if is_vector(env):
@@ -195,59 +204,35 @@ class Interface:
 
     def install_statistics(self, env: Any) -> None:
         """Give a frozen copy to the `NormalizeObservation` of `env`. SB3 loads its own."""
-        normalizer = (
-            self.normalizer if normalization.GYMNASIUMS in (self.preprocessing or ()) else None
-        )
-        if normalizer and normalizer.has_seen_any:
+        if GYMNASIUMS in (self.preprocessing or ()) and (normalizer := self.normalizer):
             normalizer.install(env)
 
     def check_statistics(self, env: Any) -> None:
-        """Raise ValueError unless the `NormalizeObservation` of `env` may have the agent's own."""
-        if normalization.GYMNASIUMS not in map(_name, stack.wrappers_in(env)) or self._is_at_home(
-            env
-        ):
-            return
-        if self.normalizer is None and any(each.update_running_mean for each in normalizers(env)):
-            raise ValueError(
-                "The agent does not hold the statistics of the NormalizeObservation that it learnt "
-                "under. Give this environment's wrapper the `obs_rms` of training, such as "
-                "envs.get_attr('obs_rms')[0], and set its `update_running_mean` to False."
-            )
-        ours, theirs = self.normalizer, Normalizer.of(env)
-        if (
-            ours
-            and ours.has_seen_any
-            and not (
-                theirs
-                and np.allclose(ours(1 + ours.obs_rms.mean), theirs(1 + ours.obs_rms.mean), 1e-6, 0)
-            )
-        ):
-            raise ValueError(
-                "The agent learnt from normalized observations, and needs the same statistics. "
-                "Use the environment that expert.wrap(env) gives."
-            )
+        """Raise ValueError unless any `NormalizeObservation` in `env` may have the agent's own."""
+        if self.normalizes and not shares_normalizer(env, self._home):
+            check_statistics(self.normalizer, env)
 
     def check(self, env: Any) -> None:
         """Raise ValueError unless `env` has this coding and these spaces, bounds apart."""
         seen = observation_space_of(_checked(env))
-        if self.coder is None or self.is_coded:
-            check_same_coding(self.coder, find_coder(env))
-        elif self.coder.kind == "linear":
-            check_same_coding(self.coder, LinearCoder(seen))
-        else:
-            check_same_coding(self.coder, find_coder(env) or TableCoder(seen))
-        _check_shapes("The agent", self.observation_space, numeric_parts(seen))
-        _check_actions(self.action_space, env)
+        found = LinearCoder(seen) if isinstance(self.coder, LinearCoder) else find_coder(env)
+        if found is None and isinstance(self.coder, TableCoder):
+            found = TableCoder(seen)
+        recoding.check_same_coding(self.coder, found)
+        recoding.check_shapes("The agent", self.observation_space, numeric_parts(seen))
+        _check_actions(self.action_space, action_space_of(env))
 
     def moved_to(self, env: Any) -> Self:
-        """That of the agent once it is set to learn on in `env`, which gets its statistics."""
+        """That of the agent once it is set to learn on in `env`, which gets its statistics.
+
+        Until it has learnt there, it still needs what it learnt under before.
+        """
         self.check(env)
-        if not (is_at_home := self._is_at_home(env)):
+        if not shares_normalizer(env, self._home):
             self.install_statistics(env)
-        moved = self.of(env, self.coder)
-        if is_at_home:  # the wrapper's statistics may have moved on since the agent learnt
-            moved._normalizer, moved._follows = self._normalizer, self._follows
-        return moved
+        if self.preprocessing is None or self.others is None:
+            return self.of(env, self.coder)
+        return replace(self, _normalizer=self.normalizer, _home=env, _is_stale=True, _follows=False)
 
     def settings(self) -> dict[str, Any]:
         normalizer = self.normalizer
@@ -255,9 +240,7 @@ class Interface:
             **{name: _maybe(describe_space, getattr(self, name)) for name in _SPACES},
             **{name: getattr(self, name) for name in _PLAIN},
             "coder": self.coder and self.coder.settings(),
-            "normalization": normalizer.settings()
-            if normalizer and normalizer.has_seen_any
-            else None,
+            "normalization": normalizer.settings() if normalizer else None,
         }
 
     @classmethod
@@ -272,67 +255,6 @@ class Interface:
         history = history and whole_number("history", history)
         normalizer = _maybe(Normalizer.from_settings, settings.get("normalization"))
         return cls(seen, actions, coder, levels, raw, preprocessing, others, history, normalizer)
-
-    def _outer_stages(self, present: set[str]) -> list[str]:
-        """The last things done to observations, as far as they are missing and can be repeated."""
-        stages, names = [], self.preprocessing or []
-        for name in names:
-            held = (
-                self.normalizer
-                if name in NORMALIZERS
-                else name == FRAME_STACK.__name__ and self.history
-            )
-            if not held or name in present or names.count(name) > 1:
-                break
-            stages.append(name)
-        return stages
-
-    def _is_at_home(self, env: Any) -> bool:
-        """Whether `env` has the very normalizer that the agent learnt under, which runs on."""
-        if self._home is None or not self.normalizes:
-            return False
-        own = list(normalizers(self._home))
-        return (
-            any(each in own for each in normalizers(env))
-            if own
-            else env.unwrapped is self._home.unwrapped
-        )
-
-    def _is_coded_in(self, env: Any) -> bool:
-        if not self.is_coded:
-            return False
-        present = find_coder(env)
-        # A coding may sit on another: then the one that is present is only its input.
-        if present is None or (
-            present != self.coder and present.output_space == self.coder.input_space
-        ):
-            return False
-        check_same_coding(self.coder, present)
-        return True
-
-    def _chosen_space(self, env: Any) -> Any:
-        space, own = observation_space_of(env), self.coder.input_space
-        is_part = (
-            isinstance(own, spaces.Dict)
-            and isinstance(space, spaces.Dict)
-            and set(own) < set(space)
-        )
-        return chosen_space(space, list(own) if is_part else None)
-
-    def _coded(self, env: Any) -> Any:
-        arguments = self.coder.arguments
-        _check_shapes("The coder", self.coder.input_space, space := self._chosen_space(env))
-        if space is not observation_space_of(env):
-            arguments = {**arguments, "keys": list(space)}
-        if is_vector(env):
-            from gym_features.wrappers import vector
-
-            return vector.CODINGS[self.coder.kind](env, **arguments)
-        return CODINGS[self.coder.kind](env, **arguments)
-
-
-_SPACES = ("observation_space", "action_space", "raw_actions")
-_PLAIN = ("action_levels", "preprocessing", "others", "history")
 
 
 def interface_of(env: Any, features: str) -> Interface:
@@ -365,49 +287,8 @@ def interface_of(env: Any, features: str) -> Interface:
     return Interface.of(env, TableCoder(space))
 
 
-def check_same_coding(expected: Coder | None, found: Coder | None) -> None:
-    """Raise ValueError unless the two coders give the same features."""
-    if expected is None or found is None or expected.kind != found.kind:
-        cause = f"it has {found or 'no coding'}, and the agent has {expected or 'no coding'}"
-        if expected is found:
-            return
-    else:
-        ours, theirs = expected.settings(), found.settings()
-        # The bounds in use are among the settings, so those that the space declares do not matter.
-        for settings in (ours, theirs) if "low" in ours else ():
-            settings["space"] = _outline(settings["space"])
-        differing = [name for name in ours if ours[name] != theirs.get(name)]
-        if not differing:
-            return
-        cause = f"it differs in {', '.join(differing)}"
-    raise ValueError(
-        f"The environment is coded differently from the agent: {cause}. "
-        "Use agent.wrap(env) on the raw environment to get the agent's own coding."
-    )
-
-
-def _outline(description: Any) -> Any:
-    """A space's description with only the shape left of each Box."""
-    if isinstance(description, list):
-        return [_outline(part) for part in description]
-    if not isinstance(description, dict):
-        return description
-    if description["type"] == "Box":
-        return np.shape(description["low"])
-    return {key: _outline(value) for key, value in description.items()}
-
-
-def _check_shapes(who: str, own: Any, found: Any) -> None:
-    if own != found and _outline(describe_space(own)) != _outline(describe_space(found)):
-        raise ValueError(
-            f"{who} was made for {own}, but this environment observes {found}. Give an "
-            "environment like the one it was trained on."
-        )
-
-
-def _check_actions(own: Any, env: Any) -> None:
+def _check_actions(own: Any, space: Any) -> None:
     """The agent may keep to a part of a Box."""
-    space = action_space_of(env)
     are_boxes = all(isinstance(each, spaces.Box) for each in (own, space))
     if (
         are_boxes
@@ -437,17 +318,23 @@ def _checked(env: Any) -> Any:
 
 
 def _name(wrapper: Any) -> str:
-    return normalization.normalizer_kind(wrapper) or stack.wrapper_name(wrapper)
+    return normalizer_kind(wrapper) or stack.wrapper_name(wrapper)
 
 
 def _is_menu(wrapper: Any) -> bool:
-    return wrapper is DiscreteActions or stack.own_attribute(wrapper, "raw_actions") is not None
+    return _is(wrapper, DiscreteActions) or stack.own_attribute(wrapper, "raw_actions") is not None
 
 
-def _pads_with_first_frame(env: Any, wrapper: Any) -> bool:
-    if not hasattr(gym.wrappers, "FrameStackObservation"):
-        return True
-    return stack.wrapper_attribute(env, wrapper, "padding_type") == "reset"
+def _is(wrapper: Any, kind: type) -> bool:
+    return kind in (wrapper, type(wrapper))
+
+
+def _history(env: Any, wrapper: Any) -> int | None:
+    """How many frames it stacks, if it pads them as the agent would: with the first."""
+    if FRAME_STACK == "FrameStack":
+        return int(stack.wrapper_attribute(env, wrapper, "num_stack"))
+    is_usual = stack.wrapper_attribute(env, wrapper, "padding_type") == "reset"
+    return int(stack.wrapper_attribute(env, wrapper, "stack_size")) if is_usual else None
 
 
 def _maybe(convert: Any, value: Any) -> Any:

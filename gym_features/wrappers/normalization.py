@@ -11,6 +11,7 @@ import numpy as np
 
 from gym_features.checks import float_array, one_of, plain, positive
 from gym_features.wrappers.stack import (
+    is_vector,
     layers,
     member_caller,
     own_attribute,
@@ -57,8 +58,8 @@ class Normalizer:
         epsilon = wrapper_attribute(env, wrapper, "epsilon")
         return cls(env.unwrapped.get_attr("obs_rms")[0], epsilon)
 
-    @property
-    def has_seen_any(self) -> bool:
+    def __bool__(self) -> bool:
+        """Whether it has seen an observation."""
         return all(moments.count >= 1 for moments in self._parts().values())
 
     def __call__(self, observation: Any) -> Any:
@@ -143,6 +144,30 @@ def normalizers(env: Any) -> Iterator[Any]:
             for member in members:
                 yield from normalizers(member)
             return
+
+
+def shares_normalizer(env: Any, home: Any) -> bool:
+    """Whether `env` has the very normalizer that `home` has, if there is a `home`."""
+    if own := list(normalizers(home)):
+        return any(each in own for each in normalizers(env))
+    return home is not None and is_vector(env) and env.unwrapped is home.unwrapped
+
+
+def check_statistics(ours: Normalizer | None, env: Any) -> None:
+    """Raise ValueError if a `NormalizeObservation` in `env` cannot have an agent's statistics."""
+    if ours is None and any(each.update_running_mean for each in normalizers(env)):
+        raise ValueError(
+            "The agent does not hold the statistics of the NormalizeObservation that it learnt "
+            "under. Give this environment's wrapper the `obs_rms` of training, such as "
+            "envs.get_attr('obs_rms')[0], and set its `update_running_mean` to False."
+        )
+    if ours and GYMNASIUMS in map(normalizer_kind, wrappers_in(env)):
+        theirs, probe = Normalizer.of(env), ours.obs_rms.mean + 1
+        if theirs is None or not np.allclose(ours(probe), theirs(probe), 1e-6, 0):
+            raise ValueError(
+                "The agent learnt from normalized observations, and needs the same statistics. "
+                "Use the environment that expert.wrap(env) gives."
+            )
 
 
 @contextmanager

@@ -64,15 +64,17 @@ def wrappers_in(env: Any) -> list[Any]:
         return wrappers
     if _is_gym_vector(vector):
         return wrappers + _copied_wrappers(vector)
+    if vector.closed:
+        return wrappers
     if hides_wrappers(vector):
         return wrappers + [Coding] * vector.env_is_wrapped(Coding, 0)[0]
     return wrappers + _printed_wrappers(vector.env_method("__str__", indices=0)[0])
 
 
 def hides_wrappers(env: Any) -> bool:
-    """Whether this is a `SubprocVecEnv` before its first reset, when a member may fail to print."""
+    """Whether this is a `SubprocVecEnv` that is closed, or not yet reset and so unfit to print."""
     core = env.unwrapped
-    return bool(own_attribute(core, "remotes")) and not isinstance(core.reset_infos, tuple)
+    return bool(own_attribute(core, "remotes")) and (core.closed or type(core.reset_infos) is list)
 
 
 def wrapper_name(wrapper: Any) -> str:

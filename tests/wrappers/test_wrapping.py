@@ -239,6 +239,11 @@ def test_a_plain_wrapper_is_judged_by_what_it_does(tmp_path):
             gf.evaluate(agent, env)
     assert gf.evaluate(agent, Flipped(car()), episodes=3).mean > -200
 
+    agent.set_env(gf.TileCoding(car()))
+    with pytest.raises(ValueError, match="Flipped"):
+        gf.controller(agent)
+    assert gf.controller(agent.learn(1))([0, 0]) in range(3)  # it has moved on to this task
+
     logged = Logging(car())
     agent = Sarsa(Logging(gf.TileCoding(logged)), seed=0).learn(20_000)
     expected = gf.evaluate(agent, car(), episodes=3).returns

@@ -16,10 +16,16 @@ from gym_features.agents.linear.predicting import choose_for_point
 from gym_features.coders.layout import BadObservation
 from gym_features.jit import bind
 from gym_features.wrappers.actions import action_menu, menu_mask
+from gym_features.wrappers.effects import effects_of
 from gym_features.wrappers.interface import FRAME_STACK, Interface, Lack
 from gym_features.wrappers.masks import MaskFormat
 from gym_features.wrappers.normalization import SB3S, normalizer_kind
-from gym_features.wrappers.stack import action_space_of, observation_space_of, wrappers_in
+from gym_features.wrappers.stack import (
+    action_space_of,
+    observation_space_of,
+    wrapper_name,
+    wrappers_in,
+)
 
 _STARTS = np.array([False]), np.array([True])
 _NO_MASK = np.zeros(0, np.int8)
@@ -116,7 +122,7 @@ class Policy:
         if self.env is not None and self.agent.num_timesteps:
             interface.check_statistics(self.env)
         for name in lack.stages:
-            if is_stack := name == FRAME_STACK.__name__:
+            if is_stack := name == FRAME_STACK:
                 self._history = _History(interface)
             self._stages.append(self._history if is_stack else interface.normalizer)  # type: ignore[arg-type]
         if lack.menu:
@@ -218,9 +224,10 @@ def _foreign_normalizer(model: Any, env: Any) -> list[Callable[[Any], Any]]:
     trained_in = getattr(model, "get_vec_normalize_env", lambda: None)()
     if not normalizer_kind(trained_in) or SB3S in map(normalizer_kind, wrappers_in(env)):
         return []
-    if extra := set(Interface.of(env).preprocessing or ()) - set(
-        Interface.of(trained_in).preprocessing or ()
-    ):
+    altering = {
+        wrapper_name(each) for each in wrappers_in(env) if "observations" in effects_of(each)
+    }
+    if extra := altering - set(map(wrapper_name, wrappers_in(trained_in))):
         raise ValueError(
             f"The model learnt under VecNormalize, which {' and '.join(sorted(extra))} may or may "
             "not stand in for. Give a function in its place, such as "
