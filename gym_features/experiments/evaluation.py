@@ -149,7 +149,12 @@ class Evaluator:
         base, interface = self.env.unwrapped, self._interface
         self._first_state = base.states.copy() if isinstance(base, CompiledEnv) else None
         lends = interface and interface.normalizes and any(normalizers(self.env))
-        if lends and interface.normalizer is None and self.agent.num_timesteps and not self._is_copy:
+        if (
+            lends
+            and interface.normalizer is None
+            and self.agent.num_timesteps
+            and not self._is_copy
+        ):
             interface.check_statistics(self.env)
         try:
             with frozen_for_a_while(self.env) if lends else nullcontext():
