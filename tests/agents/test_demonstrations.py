@@ -14,7 +14,7 @@ from gym_features.agents import (
     StateExpert,
     record_demonstrations,
 )
-from gym_features.agents.playing import rollouts
+from gym_features.agents.demonstrations import rollouts
 from gym_features.coders.rows import RowFormat
 
 MODES = ["NextStep", "SameStep", "Disabled"]
@@ -280,3 +280,51 @@ def test_members_of_any_space_survive_being_rows(space):
     assert np.array_equal(
         spaces.flatten(space, form.member(rows[0])), spaces.flatten(space, member)
     )
+
+
+def stopping_at(count, error):
+    asked = []
+
+    def expert(observation):
+        if len(asked) == count:
+            raise error
+        asked.append(observation)
+        return count_in_threes(observation)
+
+    return expert
+
+
+@pytest.mark.parametrize("make", [Counter, lambda: counters([4, 9], autoreset_mode="SameStep")])
+def test_a_recording_that_is_cut_short_keeps_its_steps(make):
+    with pytest.warns(UserWarning, match="interrupted after 12 steps"):
+        kept = [record_demonstrations(make(), stopping_at(12, KeyboardInterrupt), steps=99)]
+    for error, partial in (OSError, True), (KeyboardInterrupt, False):
+        with pytest.raises(error) as caught:
+            record_demonstrations(make(), stopping_at(12, error), episodes=9, partial=partial)
+        kept.append(caught.value.demonstrations)
+    for shown in kept:
+        assert len(shown) == 12
+        check_counts(shown)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: gf.TileCoding(Counter()),
+        lambda: gf.vector.TileCoding(counters([4, 5], autoreset_mode="SameStep")),
+        lambda: gym.vector.SyncVectorEnv([lambda: gf.TileCoding(Counter())] * 2),
+    ],
+)
+@pytest.mark.parametrize("expert", [count_in_threes, PredictsInPlace()])
+def test_an_expert_sees_what_lies_beneath_the_coding(make, expert):
+    shown, own = (record_demonstrations(make(), each, steps=23) for each in (expert, None))
+    assert shown.observations.shape == (23, 8)
+    assert shown.actions.tolist() == own.actions.tolist()
+
+
+def test_an_action_beyond_the_bounds_is_clipped_as_the_environment_would():
+    shown = record_demonstrations(
+        gym.make("Pendulum-v1"), lambda seen: [-9 * seen[1]], steps=50, seed=0
+    )
+    assert shown.actions.ravel() == pytest.approx(np.clip(-9 * shown.observations[:, 1], -2, 2))
+    assert np.abs(shown.actions).max() == 2

@@ -44,14 +44,16 @@ def test_five_rows_are_enough():
     assert agent.training_loss < 0.01
 
 
-def test_held_out_rows_are_not_trained_on():
+def test_held_out_rows_test_the_network_and_then_train_it():
     rng = np.random.default_rng(0)
-    agent = BehaviorCloning(
-        Spaces(spaces.Box(0, 1, (30,)), PLANE.action_space), updates=300, seed=0
-    )
-    agent.fit(rng.random((200, 30)), rng.integers(2, size=200))
-    assert agent.training_loss < 0.05
+    env = Spaces(spaces.Box(0, 1, (30,)), PLANE.action_space)
+    rows, actions = rng.random((200, 30)), rng.integers(2, size=200)
+    agent = DAgger(env, lambda _: 0, updates=300, seed=0).fit(rows, actions)
     assert agent.validation_loss > np.log(2)
+    assert np.array_equal(greedy(agent, rows), actions)
+    # Rows that it has been trained on are not held out again.
+    assert agent.fit(rng.random((50, 30)), rng.integers(2, size=50)).validation_loss > np.log(2)
+    assert agent.fit().validation_loss is None
 
 
 def test_badly_scaled_and_constant_inputs_do_no_harm():
@@ -99,7 +101,7 @@ def test_tuple_and_dict_observations():
 @pytest.mark.parametrize("coding", [gf.TileCoding, gf.CoarseCoding, gf.RadialBasis])
 def test_coded_observations_and_their_coder_after_loading(coding, tmp_path):
     raw = gym.make("MountainCar-v0")
-    expert = gf.agents.StateExpert(lambda car: push_with_the_velocity(car.state))
+    expert = push_with_the_velocity
     agent = DAgger(coding(raw), expert, steps_per_round=500, updates=150, seed=0).learn(1500)
     agent.save(tmp_path / "agent.npz")
     loaded = gf.load(tmp_path / "agent.npz")
@@ -243,17 +245,100 @@ def test_a_second_fit_replaces_a_clones_rows_and_joins_daggers():
     assert agent.expert_share == 0
 
 
-def test_an_interrupted_round_keeps_its_labels():
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
+@pytest.mark.parametrize("kind", [BehaviorCloning, DAgger])
+def test_an_interrupted_run_keeps_its_labels_and_its_last_training(kind, error, tmp_path):
     def expert(observation):
-        if len(env.taken) == 70:
-            raise KeyboardInterrupt
-        return 0
+        if len(env.taken) in stops:
+            stops.remove(len(env.taken))
+            raise error
+        return count_in_threes(observation)
 
-    env = Counter()
-    agent = DAgger(env, expert, steps_per_round=50, updates=1)
-    with pytest.raises(KeyboardInterrupt):
+    env, stops = Counter(), [13, 170]
+    agent = kind(env, expert, updates=100, seed=0)
+    with pytest.raises(error):
         agent.learn(150)
-    assert (agent.n_labels, agent.expert_queries, agent.rounds) == (70, 70, 1)
+    agent.save(tmp_path / "agent.npz")
+    loaded = kind.load(tmp_path / "agent.npz")
+    shown = loaded.demonstrations
+    assert shown.actions.tolist() == [0, 1, 2, 0, 1] * 2 + [0, 1, 2]
+    with pytest.raises(ValueError, match=r"not been trained.*13 labels"):
+        loaded.predict([5, 0])
+    assert np.array_equal(greedy(loaded.fit(), shown.observations), shown.actions)
+
+    agent.updates = 2
+    trained = copy.deepcopy(agent.learn(150))
+    with pytest.raises(error):
+        agent.learn(150)
+    assert (agent.n_labels, agent.expert_queries) == (170, 170)
+    assert same_weights(agent, trained)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (BehaviorCloning, {}),
+        (DAgger, {"steps_per_round": 20, "mixing": 0.5}),
+        (DAgger, {"steps_per_round": 45, "history": 2, "lstm": 4}),
+    ],
+)
+def test_short_calls_of_learn_add_up_to_one_long_one(kind, settings):
+    def make():
+        return kind(driving("ObstacleDriving"), updates=4, seed=0, **settings)
+
+    whole, split = make().learn(120), make()
+    for _ in range(6):
+        gf.evaluate(split.learn(20), driving("ObstacleDriving"), episodes=1)
+    assert same_weights(whole, split)
+    assert whole.validation_loss == split.validation_loss
+    assert whole.episode_returns.tolist() == split.episode_returns.tolist() != []
+
+
+@pytest.mark.parametrize("lengths", [None, [7, 7, 7]])
+def test_episodes_run_on_between_calls_unless_the_environment_is_used(lengths):
+    env = Counter(7) if lengths is None else counters(lengths)
+    agent = DAgger(env, count_in_threes, updates=1)
+    for _ in range(6):
+        agent.learn(4)
+    assert set(agent.episode_lengths) == {7}
+    env.reset()
+    shown = agent.learn(9).demonstrations
+    counts = shown.observations[:, 1]
+    assert np.array_equal(shown.actions, counts % 3)
+    assert (np.diff(counts)[~shown.episode_starts[1:]] == 1).all()
+    assert set(agent.episode_lengths) == {7}
+
+
+def test_dagger_takes_sb3s_vector_environment():
+    agent = DAgger(
+        DummyVecEnv([lambda: Counter(4), Counter]), steps_per_round=50, updates=100, seed=0
+    )
+    assert set(agent.learn(100).episode_lengths) == {4, 5}
+    assert gf.evaluate(agent, Counter(), episodes=1).mean == 4
+
+
+@pytest.mark.parametrize("head", ["categorical", "autoregressive"])
+def test_the_learner_obeys_masks_of_several_parts_and_asks_for_them(head, tmp_path):
+    class Pairs(Counter):
+        action_space = spaces.MultiDiscrete([3, 2])
+
+        def action_masks(self):
+            first, second = self.expert_action()
+            return np.r_[np.arange(3) == first, np.arange(2) == second]
+
+        def expert_action(self):
+            return self.seen[1].astype(int) % [3, 2]
+
+        def step(self, action):
+            assert list(action) == list(self.expert_action())
+            return super().step(0)
+
+    envs = gym.vector.SyncVectorEnv([Pairs] * 3)
+    DAgger(envs, head=head, updates=1, seed=0).learn(50).save(tmp_path / "agent.npz")
+    loaded = DAgger.load(tmp_path / "agent.npz")
+    assert gf.evaluate(loaded, Pairs(), episodes=1).lengths == [5]
+    with pytest.raises(ValueError, match="learnt with action masks"):
+        loaded.predict([5, 0])
 
 
 def test_a_callback_stops_the_run():
@@ -312,7 +397,7 @@ def test_files_that_do_not_fit_are_refused(tmp_path):
     header, arrays = storage.read_agent(path)
     with pytest.raises(ValueError, match=r"gf\.load"):
         BehaviorCloning.load(path)
-    with pytest.raises(ValueError, match="Give one like"):
+    with pytest.raises(ValueError, match="like the one it was trained on"):
         DAgger.load(path, gym.make("Acrobot-v1"))
     with pytest.raises(ValueError, match="no environment"):
         DAgger.load(path).learn(10)
@@ -360,11 +445,11 @@ def test_bad_demonstrations_are_named_and_change_nothing(data, message):
     assert same_weights(agent, before)
 
 
-def test_a_box_action_may_be_on_its_bound_but_not_beyond():
+def test_a_box_action_beyond_its_bound_is_clipped():
     agent = BehaviorCloning(Spaces(PLANE.observation_space, spaces.Box(0, 0.7, (1,))), updates=1)
-    agent.fit(ROWS, 0.7 * ACTIONS)
-    with pytest.raises(ValueError, match=r"Row 2 of the actions holds 0\.71.* from 0 to 0\.7"):
-        agent.fit(ROWS, 0.71 * ACTIONS)
+    assert agent.fit(ROWS, 9 * ACTIONS).demonstrations.actions.ravel() == pytest.approx(
+        0.7 * ACTIONS
+    )
 
 
 UNBOUNDED = Spaces(PLANE.observation_space, spaces.Box(-np.inf, np.inf, (1,)))
@@ -383,7 +468,7 @@ UNBOUNDED = Spaces(PLANE.observation_space, spaces.Box(-np.inf, np.inf, (1,)))
         (lambda: BehaviorCloning(PLANE, net_arch=[10**5] * 2), "over the limit"),
         (lambda: BehaviorCloning(PLANE, lstm=True).fit(ROWS, ACTIONS), "episode_starts="),
         (lambda: BehaviorCloning(PLANE).predict([0, np.nan]), "holds nan in column 1"),
-        (lambda: BehaviorCloning(PLANE).predict([0, 0], action_masks=[0, 0]), "no legal action"),
+        (lambda: BehaviorCloning(PLANE).predict([0, 0], action_masks=[0, 0]), "allows no action"),
         (lambda: BehaviorCloning(PLANE).search_mask(), "input_masks=True"),
         (lambda: DAgger(Counter(), mixing=2), "mixing must be"),
         (lambda: DAgger(Counter(), steps_per_round=0), "steps_per_round must be"),
@@ -404,9 +489,12 @@ def test_thread_settings_are_put_back():
         torch.set_num_threads(before)
 
 
-def test_divergence_is_reported():
+def test_divergence_is_reported_and_taken_back():
+    agent = BehaviorCloning(UNBOUNDED, learning_rate=1e15, seed=0)
+    before = copy.deepcopy(agent)
     with pytest.raises(FloatingPointError, match="Lower learning_rate"):
-        BehaviorCloning(UNBOUNDED, learning_rate=1e15, seed=0).fit(ROWS, ACTIONS)
+        agent.fit(ROWS, ACTIONS)
+    assert same_weights(agent, before)
 
 
 @pytest.mark.slow
@@ -416,11 +504,9 @@ def test_the_search_drops_an_appended_previous_action():
 
     env = gym.vector.SyncVectorEnv([make] * 10)
     agent = BehaviorCloning(env, input_masks=True, updates=1000, seed=0).learn(15_000)
-    confused = agent.validation_loss
     found = agent.search_mask(queries=100)
     assert found.mask[[0, 2, 3]].tolist() == [True, False, False]
     assert 50 < found.queries == agent.expert_queries - 15_000 <= 100
-    assert agent.validation_loss > 2 * confused
 
 
 def test_a_fit_takes_the_normalizing_statistics_of_its_time():

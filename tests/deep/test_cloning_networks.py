@@ -17,6 +17,12 @@ LINE, SQUARE = spaces.Box(-1, 1, (1,)), spaces.Box(-1, 1, (2,))
 MIXED = spaces.Tuple([spaces.Discrete(3, start=1), SQUARE, spaces.MultiDiscrete([2, 4])])
 
 
+def at_first_weights(env, **settings):
+    agent = BehaviorCloning(env, **settings)
+    agent.training_loss = 0.0  # so that it predicts
+    return agent
+
+
 def sampled_rows(form, count):
     form.space.seed(0)
     return np.concatenate([form.row(form.space.sample()) for _ in range(count)])
@@ -146,7 +152,7 @@ def test_an_autoregressive_head_grows_linearly_with_the_dimensions():
 
 @pytest.mark.parametrize("memory", [{"history": 4}, {"lstm": 5}, {"history": 2, "lstm": True}])
 def test_training_and_predict_remember_alike_and_forget_at_episode_starts(memory):
-    agent = BehaviorCloning(Spaces(MIXED, LINE), seed=0, **memory)
+    agent = at_first_weights(Spaces(MIXED, LINE), seed=0, **memory)
     policy, episodes = agent.policy, np.repeat([0, 1, 2], [9, 7, 2])
     rows = sampled_rows(policy.observations, 18)
     state, predicted = None, []
@@ -164,7 +170,7 @@ def test_training_and_predict_remember_alike_and_forget_at_episode_starts(memory
 
 
 def test_episode_start_clears_only_the_flagged_members():
-    agent = BehaviorCloning(Spaces(LINE, LINE), history=3, lstm=4, seed=0)
+    agent = at_first_weights(Spaces(LINE, LINE), history=3, lstm=4, seed=0)
     state = agent.predict(np.ones((2, 1)))[1]
     carried, fresh = (agent.predict([[0], [0]], s, deterministic=True)[0] for s in (state, None))
     mixed = agent.predict([[0], [0]], state, [False, True], deterministic=True)[0]
@@ -183,7 +189,7 @@ def test_validation_takes_its_share_and_splits_at_most_one_episode(lengths, frac
 
 
 def test_a_hidden_input_has_no_effect():
-    agent = BehaviorCloning(Spaces(MIXED, LINE), input_masks=True, history=2, seed=0)
+    agent = at_first_weights(Spaces(MIXED, LINE), input_masks=True, history=2, seed=0)
     agent.policy.mask[:] = [False, True, False, True, False]
     rows = np.array(
         [[1, 0.5, 0.5, 0, 0], [3, 0.5, -1, 0, 3], [1, 0, 0.5, 0, 0], [1, 0.5, 0.5, 1, 0]]

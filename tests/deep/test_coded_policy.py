@@ -164,3 +164,15 @@ def test_an_index_outside_its_block_is_refused(observation):
 def test_other_spaces_are_pointed_to_their_policy(space):
     with pytest.raises(ValueError, match=r"MultiInputPolicy.*CnnPolicy"):
         policy_of(space)
+
+
+@each_space
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+def test_a_trace_gives_the_models_values_for_other_observations(space):
+    policy = policy_of(space)
+    example, others = (torch.as_tensor(batch_of(space, size, size)) for size in (1, 7))
+    expected = q_function_of(policy).values(others.numpy())
+    assert torch.jit.trace(policy.q_net, example)(others).detach() == pytest.approx(
+        expected, abs=1e-6
+    )
+    assert torch.jit.trace(policy, example)(others).tolist() == expected.argmax(axis=1).tolist()

@@ -5,7 +5,7 @@ import stable_baselines3 as sb3
 import torch
 from deep.dqn_cases import WRAPPERS, Scripted, car, set_table, weights
 from gymnasium import spaces
-from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -16,6 +16,10 @@ import gym_features as gf
 from gym_features.agents import DQN, Boltzmann, EpsilonGreedy, RandomNoise
 
 EXPLORATIONS = [None, EpsilonGreedy(0.5), Boltzmann(5.0), RandomNoise(3.0)]
+
+
+class UsersBuffer(ReplayBuffer):
+    pass
 
 
 def table_model(env, values, target_values=None, **options):
@@ -87,7 +91,8 @@ def test_beta_rises_to_one():
     [
         (1, {}),
         (3, {"n_steps": 3, "tau": 0.5, "max_grad_norm": 0.1}),
-        (2, {"replay_buffer_class": ReplayBuffer}),
+        (2, {"replay_buffer_class": UsersBuffer}),
+        (1, {"replay_buffer_class": NStepReplayBuffer, "replay_buffer_kwargs": {"n_steps": 3}}),
         (2, {"n_steps": 2, "normalize": True}),
     ],
 )
@@ -105,6 +110,8 @@ def test_with_nothing_added_the_run_is_sb3s(n_envs, extra):
         "exploration_final_eps": 0.1,
     } | extra
     normalize = settings.pop("normalize", False)
+    if "replay_buffer_kwargs" in extra:
+        del settings["n_steps"]
     models = []
     for model_class, own in ((sb3.DQN, {}), (DQN, {"double": False})):
         env = make_vec_env(lambda: gym.make("CartPole-v1", max_episode_steps=15), n_envs)
@@ -171,7 +178,7 @@ def test_masks_can_be_ignored_but_not_lost():
     table_model(env, [[1, 0], [1, 0]], use_masks=False).learn(20)
     assert (1, 0) in env.taken
     with pytest.raises(ValueError, match="use_masks=False"):
-        table_model(env, [[1, 0], [1, 0]], replay_buffer_class=ReplayBuffer).learn(20)
+        table_model(env, [[1, 0], [1, 0]], replay_buffer_class=UsersBuffer).learn(20)
 
 
 def test_an_empty_mask_is_fine_only_at_the_end():
@@ -263,7 +270,7 @@ def test_an_mlp_policy_predicts_what_torch_computes(layers):
 
 
 def test_a_nan_reward_is_named():
-    with pytest.raises(ValueError, match=r"reward \[nan\] at step 1"):
+    with pytest.raises(ValueError, match="reward must be one finite number, not nan"):
         DQN("CodedPolicy", Scripted(reward=np.nan)).learn(10)
 
 
@@ -282,10 +289,13 @@ def test_divergence_stops_the_run_and_is_not_saved(tmp_path):
     [
         ({"n_steps": 0}, "n_steps"),
         ({"gamma": 1.5}, "gamma"),
+        ({"n_steps": 2, "replay_buffer_kwargs": {"n_steps": 3}}, "Give it once"),
+        ({"alpha": 0.1}, "learning_rate"),
+        ({"epsilon": 0.1}, "exploration"),
         ({"double": "no"}, "double"),
         ({"priority_beta": 2}, "priority_beta"),
         ({"exploration": 0.1}, "EpsilonGreedy"),
-        ({"prioritized": True, "replay_buffer_class": ReplayBuffer}, "its own replay buffer"),
+        ({"prioritized": True, "replay_buffer_class": UsersBuffer}, "its own replay buffer"),
         ({"policy_kwargs": {"net_arch": [0]}}, "net_arch"),
     ],
 )
@@ -307,6 +317,7 @@ def test_the_defaults_solve_mountain_car():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*never been in this state")
 def test_taxi_is_solved_for_judges_with_and_without_masks():
     options = {"gamma": 0.95, "n_steps": 1, "final_learning_rate": 0, "prioritized": True}
     options["exploration"] = Boltzmann(1.0, end=0.1, steps=20_000)
@@ -315,3 +326,93 @@ def test_taxi_is_solved_for_judges_with_and_without_masks():
     without, _ = evaluate_policy(model, make_vec_env("Taxi-v4", 10, seed=0), 300)
     # The optimum is 7.9, and each episode that never ends costs 0.7 of the mean.
     assert min(with_masks, without) > 5.5
+
+
+class Reusing(gym.Env):
+    """Counts its steps in one array. Its mask, which forbids the count's parity, is one too."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, as_dict=False, by_method=False):
+        self.count, self.mask, self.by_method = np.zeros(1, np.float32), np.ones(2, bool), by_method
+        box = spaces.Box(0, 9, (1,))
+        self.observation_space = spaces.Dict(count=box) if as_dict else box
+        self.seen = {"count": self.count} if as_dict else self.count
+        if by_method:
+            self.action_masks = lambda: self.mask
+
+    def reset(self, *, seed=None, options=None):
+        self.count[:] = 0
+        return self.seen, self.info()
+
+    def step(self, action):
+        assert self.mask[action]
+        self.count += 1
+        return self.seen, 0.0, False, bool(self.count == 3), self.info()
+
+    def info(self):
+        self.mask[:] = np.arange(2) != self.count % 2
+        return {} if self.by_method else {"action_mask": self.mask}
+
+
+@pytest.mark.parametrize("as_dict", [False, True])
+@pytest.mark.parametrize("by_method", [False, True])
+def test_a_time_out_keeps_its_own_observation_and_mask(as_dict, by_method):
+    envs = make_vec_env(lambda: Reusing(as_dict, by_method), 2)
+    members = list(envs.envs)
+    for env in (Reusing(as_dict, by_method), envs):
+        buffer = DQN(env=env, train_freq=1).learn(12).replay_buffer
+        reached = buffer.next_observations["count"] if as_dict else buffer.next_observations
+        assert reached[:6, -1, 0].tolist() == [1, 2, 3] * 2
+        assert buffer.next_masks[:6, -1, 0].tolist() == [1, 0, 1] * 2
+    assert envs.envs == members
+
+
+def test_a_model_that_learnt_with_changing_masks_asks_for_them(tmp_path):
+    DQN(env=Reusing()).learn(3).save(tmp_path / "model")
+    model = DQN.load(tmp_path / "model")
+    with pytest.raises(ValueError, match="learnt with action masks"):
+        evaluate_policy(model, Monitor(Reusing()), 1)
+    assert gf.evaluate(model, Reusing(by_method=True), episodes=1).lengths == [3]
+
+
+def test_a_toy_text_task_takes_the_predicted_action():
+    env = gym.make("FrozenLake-v1", is_slippery=False)
+    model = table_model(env, [[0, 1, 0, 0]] * 16)
+    assert env.step(model.predict(env.reset()[0], deterministic=True)[0])[0] == 4
+
+
+def test_returns_can_be_set_as_for_sb3s_buffer():
+    options = {"n_steps": 3, "gamma": 0.5}
+    model = DQN(env=Scripted(1, reward=1.0), replay_buffer_kwargs=options).learn(16)
+    assert model.replay_buffer.draw(99).returns.max() == 1.75
+    assert (model.n_steps, model.gamma, options) == (3, 0.5, {"n_steps": 3, "gamma": 0.5})
+
+
+def test_a_rate_and_its_decay_are_one_setting():
+    def last_rate():
+        return model.learn(1).policy.optimizer.param_groups[0]["lr"]
+
+    model = table_model(Scripted(), [[0, 0]] * 2, final_learning_rate=0, gradient_steps=1)
+    assert last_rate() == 0
+    model.learning_rate = 0.9
+    assert (last_rate(), model.final_learning_rate) == (0.9, None)
+    model.final_learning_rate = 0.5
+    assert (last_rate(), model.lr_schedule(1)) == (0.5, 0.9)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, RuntimeError])
+def test_a_run_that_is_cut_short_can_be_saved_and_carried_on(error, tmp_path):
+    class Failing(Scripted):
+        def step(self, action):
+            if len(self.taken) == 40:
+                raise error
+            return super().step(action)
+
+    model = DQN(env=Failing(reward=1.0), learning_starts=0)
+    with pytest.raises(error):
+        model.learn(99)
+    model.save(tmp_path / "model")
+    loaded = DQN.load(tmp_path / "model", Scripted())
+    assert (weights(loaded) == weights(model)).all()
+    assert loaded.learn(16, reset_num_timesteps=False).num_timesteps == 56

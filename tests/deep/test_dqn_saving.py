@@ -10,13 +10,16 @@ import numpy as np
 import pytest
 import stable_baselines3 as sb3
 from deep.dqn_cases import Scripted, car, weights
+from imitation_cases import Counter
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
 from toys import Sampler
 
 import gym_features as gf
 from gym_features.agents import DQN, Boltzmann, record_demonstrations
+from gym_features.agents.deep.dqn import archive
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 CODING = {"tilings": 4, "tiles": 5}
 RAW = np.float32([[-0.5, 0.0], [0.2, 0.03]])
 
@@ -61,16 +64,43 @@ def test_the_replay_buffer_is_saved_with_its_priorities(model, path, tmp_path):
     loaded.load_replay_buffer(tmp_path / "buffer")
     assert loaded.replay_buffer.priorities.total == model.replay_buffer.priorities.total
     assert loaded.learn(16, reset_num_timesteps=False).replay_buffer.size() == 176
-    with pytest.raises(ValueError, match="prioritized=True"):
-        DQN.load(path, prioritized=False).load_replay_buffer(tmp_path / "buffer")
+    uniform = DQN.load(path, prioritized=False)
+    uniform.load_replay_buffer(tmp_path / "buffer")
+    assert (uniform.replay_buffer.priorities, uniform.replay_buffer.size()) == (None, 160)
 
 
-def test_a_loaded_buffer_gives_the_models_own_returns(tmp_path):
-    env = Scripted(1, reward=1.0)
-    DQN("CodedPolicy", env, n_steps=1).learn(16).save_replay_buffer(tmp_path / "buffer")
-    model = DQN("CodedPolicy", env, gamma=0.5, n_steps=2, learning_starts=0)
+LEAN = {
+    "optimize_memory_usage": True,
+    "replay_buffer_kwargs": {"handle_timeout_termination": False},
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [(DQN, {"n_steps": 1}), (sb3.DQN, {}), (sb3.DQN, {"n_steps": 2}), (sb3.DQN, LEAN)],
+)
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_a_loaded_buffer_gives_the_models_own_returns(kind, options, prioritized, tmp_path):
+    env = Counter(99)
+    saver = kind("MlpPolicy", env, buffer_size=6, train_freq=1, **options).learn(8)
+    saver.save_replay_buffer(tmp_path / "buffer")
+    model = DQN(env=env, gamma=0.5, n_steps=4, prioritized=prioritized)
     model.load_replay_buffer(tmp_path / "buffer")
-    assert model.learn(16).replay_buffer.draw(99).returns.max() == 1.5
+    batch = model.replay_buffer.draw(200)
+    steps = batch.observations[:, 1].astype(int)
+    assert set(steps) == set(range(3 if options is LEAN else 2, 8))
+    assert batch.next_observations[:, 1].tolist() == np.minimum(steps + 4, 8).tolist()
+    returns = [sum(r / 2**k for k, r in enumerate(env.taken[step : step + 4])) for step in steps]
+    assert batch.returns.tolist() == returns
+
+
+def test_no_return_reaches_across_a_stock_models_calls_of_learn():
+    stock = sb3.DQN("MlpPolicy", Counter(99), buffer_size=9, train_freq=1).learn(2).learn(3)
+    model = DQN(env=Counter(99), train_freq=1)
+    model.replay_buffer = stock.replay_buffer
+    batch = model.learn(1).replay_buffer.draw(200)
+    reached = dict(zip(batch.slots, batch.next_observations[:, 1], strict=True))
+    assert reached == {0: 2, 1: 2, 2: 3, 3: 3, 4: 3, 5: 1}
 
 
 @pytest.mark.parametrize(
@@ -144,7 +174,7 @@ def test_sb3_and_we_open_each_others_files(model, path):
 
 
 def test_a_file_of_the_first_format_still_opens_and_learns():
-    path = Path(__file__).parents[1] / "fixtures" / "dqn-1.zip"
+    path = FIXTURES / "dqn-1.zip"
     model = DQN.load(path, car(tilings=2, tiles=2))
     expected = np.loadtxt(path.with_suffix(".txt"))
     assert model.q_values(model.coder.encode(RAW)) == pytest.approx(expected, abs=1e-6)
@@ -223,12 +253,13 @@ def test_a_failed_save_keeps_the_old_file(path):
     assert path.read_bytes() == before
 
 
-def test_damaged_and_newer_files_are_explained(path):
+def test_damaged_and_newer_files_are_explained(path, monkeypatch):
     loaded = DQN.load(path)
     with pytest.raises(ValueError, match="give `load` an env"):
         loaded.learn(10)
-    loaded.format_version += 1
-    loaded.save(path)
+    with monkeypatch.context() as later:
+        later.setattr(archive, "FORMAT_VERSION", 99)
+        loaded.save(path)
     with pytest.raises(ValueError, match="Upgrade"):
         DQN.load(path)
     path.write_bytes(path.read_bytes()[:1000])
@@ -238,5 +269,38 @@ def test_damaged_and_newer_files_are_explained(path):
 
 def test_a_decay_can_be_given_at_load(tmp_path):
     DQN("CodedPolicy", car(), learning_rate=0.01, seed=np.int64(1)).save(tmp_path / "model")
-    schedule = DQN.load(tmp_path / "model", final_learning_rate=0.002).lr_schedule
-    assert [schedule(left) for left in (1, 0.5, 0)] == pytest.approx([0.01, 0.006, 0.002])
+    model = DQN.load(tmp_path / "model", final_learning_rate=0.002)
+    assert [model.lr_schedule(left) for left in (1, 0.5, 0)] == pytest.approx([0.01, 0.006, 0.002])
+    model.save(tmp_path / "model")
+    assert DQN.load(tmp_path / "model", learning_rate=1e-4).lr_schedule(0) == 1e-4
+    with pytest.raises((TypeError, ValueError), match="learning_rate"):
+        DQN.load(tmp_path / "model", alpha=0.1)
+
+
+def test_sb3_opens_and_trains_our_model_of_dict_observations(tmp_path):
+    space = gym.spaces.Dict(state=gym.spaces.Discrete(2))
+    env = gym.wrappers.TransformObservation(Scripted(), lambda state: {"state": state}, space)
+    model = DQN(env=env, learning_starts=0, batch_size=4)
+    model.save(tmp_path / "model")
+    stock = sb3.DQN.load(tmp_path / "model", env)
+    assert (weights(stock) == weights(model)).all()
+    assert (weights(stock.learn(16)) != weights(model)).any()
+    assert model.n_steps == DQN.load(tmp_path / "model").replay_buffer.n_steps == 4
+
+
+@pytest.mark.parametrize("n_steps", [1, 3])
+def test_a_stock_model_carries_on_as_it_was_set_and_obeys_masks(n_steps, tmp_path):
+    env = Scripted(3, masks=[[0, 1, 1], [1, 1, 0]])
+    sb3.DQN("MlpPolicy", env, n_steps=n_steps, buffer_size=200).save(tmp_path / "stock")
+    model = DQN.load(tmp_path / "stock", env).learn(120)
+    assert (model.replay_buffer.n_steps, model.double) == (n_steps, False)
+    assert {action for state, action in env.taken if state == 1} == {0, 1}
+    assert DQN.load(tmp_path / "stock", n_steps=5).replay_buffer.n_steps == 5
+
+
+def test_a_buffer_and_a_masked_model_of_the_first_format_still_open():
+    model = DQN.load(FIXTURES / "dqn-masked-1.zip", Scripted(3, masks=[[0, 0, 1], [1, 0, 0]]))
+    assert model.predict([0, 1], deterministic=True)[0].tolist() == [2, 0]
+    model.load_replay_buffer(FIXTURES / "dqn-buffer-1.pkl")
+    assert model.replay_buffer.priorities.total > 0
+    assert model.learn(16).replay_buffer.size() == 32

@@ -8,12 +8,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
-from gym_features.agents.playing.policies import Policy
-from gym_features.agents.playing.rollouts import Scene
+from gym_features.agents.demonstrations.rollouts import Scene
+from gym_features.agents.playing.policies import Policy, interface_held
 from gym_features.envs.driving.base import DrivingEnv
-from gym_features.wrappers.masks import MaskReader
-from gym_features.wrappers.stack import action_space_of
+from gym_features.wrappers import stack
+from gym_features.wrappers.effects import effects_of
 
 _KINDS = (
     "a function of the observation, an object with `predict`, or a StateExpert, which reads the "
@@ -27,9 +28,9 @@ class StateExpert:
     """An expert that reads the true state: `StateExpert(lambda env: int(env.state[1] > 0) * 2)`.
 
     `read` is a function of the unwrapped environment, or the name of one of its methods. It is
-    applied to each member of a `SyncVectorEnv` or of a `CompiledEnv`'s batched form, and to any
-    other native vector environment as a whole.
-    The members of an `AsyncVectorEnv` can be reached only by a method's name.
+    applied to each member of a `SyncVectorEnv`, a `DummyVecEnv` or a `CompiledEnv`'s batched form,
+    and to any other native vector environment as a whole. Members in other processes can be
+    reached only by a method's name.
     """
 
     read: Callable[[Any], Any] | str = "expert_action"
@@ -48,8 +49,7 @@ class StateExpert:
                 "A function cannot read environments in other processes. Give StateExpert the "
                 "name of a method, or use vectorization_mode='sync'."
             )
-        # The second is Stable-Baselines3's name for it.
-        answers = (core.call if hasattr(core, "call") else core.env_method)(self.read)
+        answers = stack.member_caller(core)(self.read)
         return [answers[member] for member in members]
 
     def action(self, core: Any) -> Any:
@@ -66,104 +66,112 @@ class StateExpert:
         return actions
 
 
-def checked_expert(expert: Any, env: Any) -> Any:
-    """`expert` if it is one; for None, the environment's own."""
-    if expert is None:
-        core = env.unwrapped
-        if hasattr(core, "env_fns") and hasattr(core, "processes"):
-            # Asking a worker for what it lacks would shut it down.
-            core = core.env_fns[0]()
-            core.close()
-        member = core.envs[0] if hasattr(core, "envs") else getattr(core, "single", core)
-        if not hasattr(member.unwrapped, "expert_action"):
-            raise ValueError(
-                f"There is no expert: the environment has no expert_action(). "
-                f"Give expert= as {_KINDS}; on the command line, --expert with a saved agent."
+class Teacher:
+    """An expert that follows one environment. Its answers are checked against the action space.
+
+    A coding is the learner's affair: an expert sees what lies beneath it, unless it learnt from
+    the codes itself.
+
+    Attributes:
+        policy: What asks an expert with `predict`, and holds its memory; None for the other kinds.
+    """
+
+    def __init__(self, expert: Any, env: Any) -> None:
+        self._expert = expert = _own_expert(env) if expert is None else _as_expert(expert)
+        self.policy = Policy(expert, env) if hasattr(expert, "predict") else None
+        self._reads_state, self._core = isinstance(expert, StateExpert), env.unwrapped
+        interface, coder = interface_held(expert), stack.find_coder(env)
+        self._coding = None
+        if coder and getattr(interface or expert, "observation_space", None) != coder.output_space:
+            self._coding = next(filter(stack.is_coding, stack.wrappers_in(env)))
+            self._raw_space = coder.input_space
+
+    def labels(self, scene: Scene, members: np.ndarray) -> np.ndarray:
+        """The expert's action for each of `members`, as rows. Call it at every step."""
+        expert = self._expert
+        if self.policy:
+            answers = self.policy.act_all(self._batch(scene), scene.masks, scene.starts)
+            return _checked(scene, answers, scene.size)[members]
+        if len(members) == 0:
+            return np.empty((0, scene.actions.width), scene.actions.dtype)
+        if not scene.is_vector:
+            answer = (
+                expert.action(self._core) if self._reads_state else expert(*self._each(scene, [0]))
             )
-        own, wrapped = member.unwrapped.action_space, action_space_of(env)
-        # ClipAction takes the bounds away, and leaves the meaning of an action as it is.
-        is_clipped = isinstance(wrapped, gym.spaces.Box) and np.isinf(wrapped.high).all()
-        if own != wrapped and not is_clipped:
+            return scene.actions.row(answer, scene.count, _SOURCE)
+        if self._reads_state:
+            answers = expert.actions(scene.env, members)
+        else:  # copied, as a function may give every answer in the same array
+            answers = [copy.copy(expert(seen)) for seen in self._each(scene, members)]
+        return _checked(scene, answers, len(members)).copy()
+
+    def drive(self, scene: Scene, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A `Driver` under which the expert acts. The other members do anything that is legal."""
+        labels = self.labels(scene, members)
+        if len(members) == scene.size:
+            return labels, labels
+        actions = np.empty((scene.size, scene.actions.width), labels.dtype)
+        if scene.masks is None:
+            actions[:] = np.clip(0, scene.actions.low, scene.actions.high)
+        else:
+            ends = np.cumsum(scene.actions.high - scene.actions.low + 1).astype(int)
+            firsts = [part.argmax(axis=1) for part in np.split(scene.masks, ends[:-1], axis=1)]
+            actions[:] = scene.actions.low + np.column_stack(firsts)
+        actions[members] = labels
+        return labels, actions
+
+    def _each(self, scene: Scene, members: Any) -> list[Any]:
+        """What some members observe. These are copies, since an expert may work in place."""
+        if (coding := self._coding) is None:
+            return [scene.observations.member(scene.points[member]) for member in members]
+        if not scene.is_vector:
+            raw = [coding.raw_observation]
+        elif stack.is_vector(coding):
+            raw = list(iterate(coding.env.observation_space, coding.raw_observation))
+        else:
+            raw = self._core.get_attr("raw_observation")
+        return [copy.deepcopy(raw[member]) for member in members]
+
+    def _batch(self, scene: Scene) -> Any:
+        if self._coding is None:
+            return scene.observations.batch(scene.points.copy())
+        space, raw = self._raw_space, self._each(scene, range(scene.size))
+        return concatenate(space, raw, create_empty_array(space, scene.size))
+
+
+def _own_expert(env: Any) -> StateExpert:
+    if stack.method_of(env.unwrapped, "expert_action") is None:
+        raise ValueError(
+            f"There is no expert: the environment has no expert_action(). "
+            f"Give expert= as {_KINDS}; on the command line, --expert with a saved agent."
+        )
+    for wrapper in stack.wrappers_in(env):
+        # Clipping leaves the meaning of an action as it is.
+        if (
+            "actions" in effects_of(wrapper)
+            and (name := stack.wrapper_name(wrapper)) != "ClipAction"
+        ):
             raise ValueError(
-                f"The environment's expert_action() acts in {own}, but a wrapper makes that "
-                f"{wrapped}. Take the wrapper off, or give expert=StateExpert(function) with a "
-                "function that converts the action."
+                f"{name} may change what the environment's expert_action() means. Take it off, or "
+                "give expert=StateExpert(function) with a function that converts the action."
             )
-        return StateExpert()
+    return StateExpert()
+
+
+def _as_expert(expert: Any) -> Any:
     if not (isinstance(expert, StateExpert) or hasattr(expert, "predict") or callable(expert)):
         raise TypeError(f"The expert must be {_KINDS}, not {expert!r}.")
     if inspect.ismethod(expert):
         if expert.__name__ == "predict":
-            return checked_expert(expert.__self__, env)
+            return expert.__self__
         if isinstance(expert.__self__, gym.Env) and not inspect.signature(expert).parameters:
             # Such as `env.unwrapped.expert_action`: it must read the environment that is driven.
             return StateExpert(expert.__name__)
     return expert
 
 
-class Teacher:
-    """An expert that follows one environment. Its answers are checked against the action space.
-
-    Attributes:
-        memory: The `state` that an expert with `predict` gave last.
-    """
-
-    def __init__(self, expert: Any, scene: Scene) -> None:
-        self._expert = checked_expert(expert, scene.env)
-        self._scene = scene
-        self._policy: Any = None
-        self.memory: Any = None
-        self._predicts = hasattr(self._expert, "predict")
-        if self._predicts:
-            self._policy, self._masks = Policy(self._expert, scene.env), MaskReader(scene.env)
-        self._reads_state = isinstance(self._expert, StateExpert)
-        self._core = scene.env.unwrapped
-
-    def labels(self, members: np.ndarray) -> np.ndarray:
-        """The expert's action for each of `members`, as rows. Call it at every step."""
-        scene, expert = self._scene, self._expert
-        if self._predicts:
-            return self._checked(self._predict(), scene.size)[members]
-        if len(members) == 0:
-            return np.empty((0, scene.actions.width), scene.actions.dtype)
-        if not scene.is_vector:
-            answer = expert.action(self._core) if self._reads_state else self._ask(0)
-            return scene.actions.row(answer, scene.count, _SOURCE)
-        if self._reads_state:
-            answers = expert.actions(scene.env, members)
-        else:  # copied, as a function may give every answer in the same array
-            answers = [copy.copy(self._ask(member)) for member in members]
-        return self._checked(answers, len(members)).copy()
-
-    def drive(self, scene: Scene, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A `Driver` under which the expert acts. The other members do anything that is legal."""
-        labels = self.labels(members)
-        if len(members) == scene.size:
-            return labels, labels
-        actions = np.empty((scene.size, scene.actions.width), labels.dtype)
-        if scene.action_masks is None:
-            actions[:] = np.clip(0, scene.actions.low, scene.actions.high)
-        else:
-            actions[:, 0] = scene.actions.low + scene.action_masks.argmax(axis=1)
-        actions[members] = labels
-        return labels, actions
-
-    def _ask(self, member: int) -> Any:
-        return self._expert(self._scene.observations.member(self._scene.rows[member]))
-
-    def _checked(self, answers: Any, asked: int) -> np.ndarray:
-        labels = self._scene.actions.rows(answers, self._scene.count, _SOURCE)
-        if len(labels) != asked:
-            raise ValueError(f"The expert gave {len(labels)} actions for {asked} observations.")
-        return labels
-
-    def _predict(self) -> Any:
-        scene, policy = self._scene, self._policy
-        # The rows are what gets recorded, so an expert that works in place must not have them.
-        observations, masks = scene.observations.batch(scene.rows.copy()), scene.action_masks
-        if self._masks.method and policy.takes_masks:
-            masks = self._masks.rows(self._masks.method(), scene.size)
-        policy.memory = self.memory
-        actions = policy.act_all(observations, masks, scene.starts)
-        self.memory = policy.memory
-        return actions
+def _checked(scene: Scene, answers: Any, asked: int) -> np.ndarray:
+    labels = scene.actions.rows(answers, scene.count, _SOURCE)
+    if len(labels) != asked:
+        raise ValueError(f"The expert gave {len(labels)} actions for {asked} observations.")
+    return labels

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from gym_features.pickling import writable
 from gym_features.wrappers.masks import MaskFormat
 
 LEGAL, FORBIDDEN = 1, 2
@@ -72,3 +73,6 @@ class MaskMemory:
     def _rows(self, observations: Any) -> np.ndarray:
         assert self._states is not None
         return np.asarray(observations, np.int64).ravel() - self._states.start
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(writable(state))

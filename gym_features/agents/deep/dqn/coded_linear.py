@@ -61,6 +61,8 @@ class CodedLinear(nn.Module):
             # Graded features are all trained at once, and need the variety of a wide start.
             deviation = 2 / math.sqrt(self.n_inputs) if isinstance(space, spaces.Box) else 0.05
         nn.init.normal_(self.weight.t(), std=checks.number("initial_deviation", deviation, 0))
+        if isinstance(self.layout, Indices):
+            self._blocks = tuple(map(torch.tensor, self.layout))
         # If set, the gradient of `weight` goes here, and `weight.grad` stays None.
         self.row_gradient: RowGradient | None = None
         inputs, table = np.zeros((1, 1), self.dtype), np.zeros((1, 1), np.float32)
@@ -84,14 +86,24 @@ class CodedLinear(nn.Module):
         return sums
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
-        inputs = self.inputs(observations.detach().cpu().numpy())
-        rows = (self.weight if self.row_gradient is None else self.weight.detach()).t()
-        if isinstance(self.layout, Indices):
+        """Under a trace or an export this uses torch alone: NumPy's results would be constants."""
+        flat = observations.reshape(-1, self.n_inputs).to(self.weight.device)
+        is_recorded = torch.jit.is_tracing() or torch.compiler.is_compiling()
+        inputs = None if is_recorded else self.inputs(flat.detach().numpy())
+        collector = None if is_recorded else self.row_gradient
+        rows = (self.weight if collector is None else self.weight.detach()).t()
+        if isinstance(self.layout, Amounts):
+            sums = flat.to(rows.dtype) @ rows + self.bias
+        elif is_recorded:
+            first_row, lowest, sizes = self._blocks
+            places = flat.long() - lowest
+            # An index outside its block points past the table, and not at a neighbour's row.
+            inside = (places >= 0) & (places < sizes)
+            active = torch.where(inside, first_row + places, self.weight.shape[1])
+            sums = nn.functional.embedding(active, rows).sum(dim=1) + self.bias
+        else:
             active = torch.from_numpy(inputs + (self.layout.first_row - self.layout.lowest))
             sums = nn.functional.embedding_bag(active, rows, mode="sum") + self.bias
-        else:
-            sums = observations.reshape(inputs.shape).to(rows) @ rows + self.bias
-        collector = self.row_gradient
         if collector is not None and self.weight.requires_grad and torch.is_grad_enabled():
             sums.requires_grad_().register_hook(
                 lambda gradient: collector.add(inputs, gradient.numpy())

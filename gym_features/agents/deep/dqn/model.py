@@ -1,30 +1,41 @@
 """SB3's DQN with exploration objects, prioritized replay, Double DQN and action masks.
 
-This file has the arguments and the learning. `dqn_acting` chooses actions, and `dqn_file` saves.
+    target = r[t] + ... + gamma^(n-1) r[t+n-1] + gamma^n Q_target(s[t+n], best legal action)
+
+`DQN.train` moves Q(s[t], a[t]) towards it, under the Huber loss.
 """
 
-import math
+import copy
+import inspect
+import io
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
+import numpy as np
 import stable_baselines3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common import buffers, utils
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import GymEnv, RolloutReturn, Schedule
-from stable_baselines3.dqn.policies import DQNPolicy
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, RolloutReturn, Schedule
+from stable_baselines3.dqn.policies import DQNPolicy, MultiInputPolicy
 
-from gym_features import checks
+from gym_features import checks, storage
+from gym_features.agents.deep.dqn import archive
 from gym_features.agents.deep.dqn.coded_policy import CodedPolicy
-from gym_features.agents.deep.dqn.dqn_acting import ActingDQN
-from gym_features.agents.deep.dqn.dqn_file import SavedDQN
-from gym_features.agents.deep.dqn.masks import MaskTracker
 from gym_features.agents.deep.dqn.q_functions import q_function_of
 from gym_features.agents.deep.dqn.replay import DictReplay, Replay, draw_batch
-from gym_features.agents.deep.dqn.td_loss import TDLoss
-from gym_features.agents.exploration import Exploration, as_exploration
+from gym_features.agents.deep.dqn.td_loss import NetworkDiverged, TDLoss
+from gym_features.agents.deep.dqn.watching import Watched
+from gym_features.agents.exploration import EpsilonGreedy, Exploration, as_exploration
+from gym_features.agents.playing.mask_memory import MaskMemory
 from gym_features.agents.registry import Registered
+from gym_features.coders import Coder
+from gym_features.jit.randomness import new_stream
+from gym_features.wrappers.interface import Interface
 
 if not hasattr(buffers, "NStepReplayBuffer"):
     raise ImportError(
@@ -33,15 +44,41 @@ if not hasattr(buffers, "NStepReplayBuffer"):
         "in a virtual environment of its own."
     )
 
+# Ours does all that these do, with the same random draws, so it stands in for them.
+_STOCK_BUFFERS = None, buffers.ReplayBuffer, buffers.DictReplayBuffer, buffers.NStepReplayBuffer
+# SB3's `exploration_rate` can be set to anything at any time. This has every epsilon, by step.
+_ANY_EPSILON_STEPS = 2**32
+_ANY_EPSILON = EpsilonGreedy(0.0, end=1.0, steps=_ANY_EPSILON_STEPS)
+_RATES = "learning_rate", "final_learning_rate"
+_SHARE = partial(checks.number, low=0, high=1)
+_CHECKS: dict[str, Any] = {
+    "buffer_size": checks.whole_number,
+    "learning_starts": partial(checks.whole_number, low=0),
+    "batch_size": checks.whole_number,
+    "gamma": _SHARE,
+    "gradient_steps": partial(checks.whole_number, low=-1),
+    "n_steps": checks.whole_number,
+    "target_update_interval": checks.whole_number,
+    "exploration_fraction": partial(checks.number, low=0),
+    "exploration_final_eps": _SHARE,
+    "double": checks.flag,
+    "prioritized": checks.flag,
+    "priority_alpha": _SHARE,
+    "priority_beta": _SHARE,
+    "huber_delta": checks.positive,
+    "use_masks": checks.flag,
+}
 
-class DQN(ActingDQN, SavedDQN, Registered, name="dqn"):
+
+class DQN(stable_baselines3.DQN, Registered, name="dqn"):
     """Stable-Baselines3's DQN, with defaults for coded features and a few additions.
 
     Every argument of SB3's works as it does there. With no addition in use, so do the random draws:
     the same settings and seed give the same run.
 
     Args:
-        policy: "CodedPolicy", or any of SB3's.
+        policy: "CodedPolicy", or any of SB3's. Left out, it is the first, but "MultiInputPolicy"
+            for a Dict and "MlpPolicy" for images.
         final_learning_rate: Move the learning rate in a straight line to this one over `learn`.
         n_steps: The length of the returns. Left out, 4; or 1 with a `replay_buffer_class`.
         exploration: `EpsilonGreedy`, `Boltzmann` or `RandomNoise`, in place of SB3's epsilon.
@@ -49,14 +86,17 @@ class DQN(ActingDQN, SavedDQN, Registered, name="dqn"):
         prioritized: Replay transitions in proportion to |TD error| ** `priority_alpha`.
         priority_beta: The exponent of the importance weights at first. It rises to 1 over `learn`.
         huber_delta: The TD error beyond which the loss grows in a straight line. SB3's is 1.
-        use_masks: Follow `info["action_mask"]`, in acting and in targets.
+        use_masks: Follow the environment's action masks, in acting and in targets.
 
     Attributes:
-        coder: The coder of the environment's coding wrapper, or None for raw observations.
         episode_returns, episode_lengths: Of every training episode that SB3's `Monitor` reported.
     """
 
     family = "dqn"
+    needs = "features"
+    is_network = True
+    file_name = "agent.zip"
+    usual_settings: ClassVar[dict[str, Any]] = {"steps": 50_000, "final_learning_rate": 0.0}
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         **stable_baselines3.DQN.policy_aliases,
         "CodedPolicy": CodedPolicy,
@@ -64,19 +104,22 @@ class DQN(ActingDQN, SavedDQN, Registered, name="dqn"):
 
     def __init__(
         self,
-        policy: str | type[DQNPolicy],
-        env: GymEnv | str,
+        policy: str | type[DQNPolicy] | None = None,
+        env: GymEnv | str | None = None,
         learning_rate: float | Schedule = 4e-3,
         buffer_size: int = 100_000,
         learning_starts: int = 500,
         batch_size: int = 128,
         *,
         final_learning_rate: float | None = None,
+        tau: float = 1.0,
+        gamma: float = 0.99,
         train_freq: int | tuple[int, str] = 16,
         gradient_steps: int = 4,
         n_steps: int | None = None,
         target_update_interval: int = 200,
         exploration_fraction: float = 0.05,
+        exploration_initial_eps: float = 1.0,
         exploration_final_eps: float = 0.02,
         exploration: Exploration | None = None,
         double: bool = True,
@@ -85,83 +128,81 @@ class DQN(ActingDQN, SavedDQN, Registered, name="dqn"):
         priority_beta: float = 0.4,
         huber_delta: float = 1.0,
         use_masks: bool = True,
+        max_grad_norm: float = 10,
+        replay_buffer_class: type[buffers.ReplayBuffer] | None = None,
+        replay_buffer_kwargs: dict[str, Any] | None = None,
+        optimize_memory_usage: bool = False,
+        policy_kwargs: dict[str, Any] | None = None,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: torch.device | str = "auto",
         _init_setup_model: bool = True,
-        **kwargs: Any,
     ) -> None:
+        if hasattr(policy, "step") or (env is None and _init_setup_model):
+            raise TypeError('Give the environment as DQN(env=env) or DQN("CodedPolicy", env).')
         if isinstance(env, gym.vector.VectorEnv):
             raise TypeError(
                 "Stable-Baselines3 does not take Gymnasium's vector environments. Use its own: "
                 "make_vec_env(id, n_envs=4, wrapper_class=gf.TileCoding)."
             )
-        if kwargs.get("seed") is not None:
-            kwargs["seed"] = checks.whole_number("seed", kwargs["seed"], 0)
-        super().__init__(
-            policy,
-            env,
-            _schedule(learning_rate, final_learning_rate),
-            checks.whole_number("buffer_size", buffer_size),
-            checks.whole_number("learning_starts", learning_starts, 0),
-            checks.whole_number("batch_size", batch_size),
-            train_freq=train_freq,
-            gradient_steps=checks.whole_number("gradient_steps", gradient_steps, -1),
-            target_update_interval=checks.whole_number(
-                "target_update_interval", target_update_interval
-            ),
-            exploration_fraction=checks.number("exploration_fraction", exploration_fraction, 0),
-            exploration_final_eps=checks.number(
-                "exploration_final_eps", exploration_final_eps, 0, 1
-            ),
-            _init_setup_model=False,
-            **kwargs,
-        )
+        for name, value, default in ("n_steps", n_steps, None), ("gamma", gamma, 0.99):
+            if value not in (default, (replay_buffer_kwargs or {}).get(name, value)):
+                raise ValueError(f"{name}={value} differs from replay_buffer_kwargs. Give it once.")
         if n_steps is None:
-            n_steps = 4 if self._has_own_buffer else 1
-        self.n_steps = checks.whole_number("n_steps", n_steps)
-        self.exploration = None if exploration is None else as_exploration(exploration)
-        self.double = checks.flag("double", double)
-        self.prioritized = checks.flag("prioritized", prioritized)
-        self.priority_alpha = checks.number("priority_alpha", priority_alpha, 0, 1)
-        self.priority_beta = checks.number("priority_beta", priority_beta, 0, 1)
-        self.huber_delta = checks.positive("huber_delta", huber_delta)
-        self.use_masks = checks.flag("use_masks", use_masks)
-        self._note_interface(env)
-        self.remembered_masks: dict[str, list[int]] = {}
+            n_steps = 1 if replay_buffer_class or optimize_memory_usage else 4
+        super().__init__(
+            policy or CodedPolicy,
+            env,  # type: ignore[arg-type]
+            learning_rate,
+            buffer_size,
+            learning_starts,
+            batch_size,
+            tau=tau,
+            gamma=gamma,
+            train_freq=train_freq,
+            gradient_steps=gradient_steps,
+            replay_buffer_class=replay_buffer_class,
+            replay_buffer_kwargs=replay_buffer_kwargs,
+            optimize_memory_usage=optimize_memory_usage,
+            n_steps=n_steps,
+            target_update_interval=target_update_interval,
+            exploration_fraction=exploration_fraction,
+            exploration_initial_eps=exploration_initial_eps,
+            exploration_final_eps=exploration_final_eps,
+            max_grad_norm=max_grad_norm,
+            stats_window_size=stats_window_size,
+            tensorboard_log=tensorboard_log,
+            policy_kwargs=policy_kwargs,
+            verbose=verbose,
+            seed=seed,
+            device=device,
+            _init_setup_model=False,
+        )
+        if policy is None and isinstance(self.observation_space, spaces.Dict):
+            self.policy_class = MultiInputPolicy
+        elif policy is None and len(self.observation_space.shape or ()) == 3:
+            self.policy_class = DQNPolicy
+        if final_learning_rate is not None:
+            self.final_learning_rate = final_learning_rate
+        self.exploration, self.double, self.huber_delta = exploration, double, huber_delta
+        self.prioritized, self.use_masks = prioritized, use_masks
+        self.priority_alpha, self.priority_beta = priority_alpha, priority_beta
         self.episode_returns: list[float] = []
         self.episode_lengths: list[int] = []
-        self.is_learning = False
+        self._last_masks: np.ndarray | None = None
+        self._watched: Watched | None = None
+        if env is not None:
+            self.interface = Interface.of(self.env if isinstance(env, str) else env)
         if _init_setup_model:
             self._setup_model()
 
-    @classmethod
-    def load(cls, *args: Any, final_learning_rate: float | None = None, **kwargs: Any) -> Self:
-        """As in SB3. Raises ValueError if `env` is coded differently from the saved model."""
-        model = super().load(*args, **kwargs)
-        if final_learning_rate is not None:
-            model.learning_rate = _schedule(model.lr_schedule(1.0), final_learning_rate)
-            model._setup_lr_schedule()
-        return model
-
-    def learn(self, total_timesteps: int, *args: Any, **kwargs: Any) -> Self:
-        """As in SB3."""
-        if self.env is None:
-            raise ValueError("This model has no environment to learn from: give `load` an env=.")
-        total_timesteps = checks.whole_number("total_timesteps", total_timesteps, 0)
-        self._q = q_function_of(self.policy)
-        self.is_learning = True
-        try:
-            with self.interface.learning(), self._q.threads():
-                return super().learn(total_timesteps, *args, **kwargs)
-        except BaseException:
-            self._last_obs = None  # the environment may have moved on from it
-            raise
-        finally:
-            self.is_learning = False
+    # Learning
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._update_learning_rate(self.policy.optimizer)
-        buffer: Any = self.replay_buffer
-        if self._has_own_buffer:  # it may have been loaded from a model with other settings
-            buffer.gamma, buffer.n_steps = self.gamma, self.n_steps
+        buffer = self._fit_buffer()
         if self.prioritized:
             buffer.beta = 1 - (1 - self.priority_beta) * max(self._current_progress_remaining, 0)
             self.logger.record("train/priority_beta", buffer.beta)
@@ -172,7 +213,7 @@ class DQN(ActingDQN, SavedDQN, Registered, name="dqn"):
             ranking = self._q.values(batch.next_observations) if self.double else next_values
             targets = self._loss.targets(batch, next_values, ranking)
             values = self._q.values_to_train(batch.observations)
-            loss, errors, gradient = self._loss(batch, values, targets)
+            loss, errors, gradient = self._loss(batch, values, targets, self.huber_delta)
             self._q.descend(gradient, self.max_grad_norm)
             if self.prioritized:
                 buffer.update_priorities(batch.slots, errors)
@@ -181,19 +222,57 @@ class DQN(ActingDQN, SavedDQN, Registered, name="dqn"):
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/loss", total_loss / max(gradient_steps, 1))
 
-    def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
-        present = self.replay_buffer
-        super().load_replay_buffer(path, truncate_last_traj)
-        if self.prioritized != (getattr(self.replay_buffer, "priorities", None) is not None):
-            self.replay_buffer = present
-            raise ValueError(
-                f"The model has prioritized={self.prioritized}, unlike the one that saved this "
-                f"buffer. Load the model with prioritized={not self.prioritized}."
-            )
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 4,
+        tb_log_name: str = "DQN",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """As in SB3."""
+        if self.env is None:
+            raise ValueError("This model has no environment to learn from: give `load` an env=.")
+        total = checks.whole_number("total_timesteps", total_timesteps, 0)
+        self._q = q_function_of(self.policy)
+        try:
+            with self.interface.learning(), self._q.threads():
+                return super().learn(
+                    total, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+                )
+        except BaseException:
+            self._last_obs = None  # the environment may have moved on from it
+            raise
+        finally:
+            self._watched = None
 
     @property
-    def _has_own_buffer(self) -> bool:
-        return self.replay_buffer_class is None and not self.optimize_memory_usage
+    def is_learning(self) -> bool:
+        return self._watched is not None
+
+    @property
+    def learning_rate(self) -> float | Schedule:
+        """The rate with its decay, if it has one. A number that is set here stays constant."""
+        return vars(self)["learning_rate"]
+
+    @learning_rate.setter
+    def learning_rate(self, rate: float | Schedule) -> None:
+        rate = rate if callable(rate) else checks.number("learning_rate", rate, 0)
+        vars(self)["learning_rate"] = rate  # where SB3 saves it from
+        self._setup_lr_schedule()
+
+    @property
+    def final_learning_rate(self) -> float | None:
+        return getattr(self.learning_rate, "end", None)
+
+    @final_learning_rate.setter
+    def final_learning_rate(self, final: float | None) -> None:
+        start = getattr(self.learning_rate, "start", self.learning_rate)
+        if final is not None:
+            start = checks.number("With final_learning_rate, learning_rate", start)
+            start = utils.LinearSchedule(start, checks.number("final_learning_rate", final, 0), 1.0)
+        self.learning_rate = start
 
     def _setup_model(self) -> None:
         if self.action_space.start != 0:  # type: ignore[attr-defined]
@@ -201,78 +280,69 @@ class DQN(ActingDQN, SavedDQN, Registered, name="dqn"):
                 f"DQN numbers actions from 0, unlike {self.action_space}. "
                 "Shift them with gymnasium.wrappers.TransformAction."
             )
+        if self._has_own_buffer:
+            self.replay_buffer_kwargs = options = dict(self.replay_buffer_kwargs)
+            self.n_steps = options.pop("n_steps", self.n_steps)
+            self.gamma = options.pop("gamma", self.gamma)
+        for name, check in _CHECKS.items():
+            setattr(self, name, check(name, getattr(self, name)))
+        self.seed = None if self.seed is None else checks.whole_number("seed", self.seed, 0)
+        self.exploration = None if self.exploration is None else as_exploration(self.exploration)
         if issubclass(self.policy_class, CodedPolicy):
             self.device = torch.device("cpu")
         if self._has_own_buffer:
-            self._setup_with_own_buffer()
-        elif self.prioritized:
-            raise ValueError(
-                "prioritized=True brings its own replay buffer: leave out replay_buffer_class "
-                "and optimize_memory_usage."
-            )
+            self.replay_buffer = self._new_buffer(self.buffer_size, self.n_envs)
+            # SB3 keeps a buffer that is there already, but would record its own choice of one.
+            n_steps, self.n_steps = self.n_steps, 1
+            super()._setup_model()
+            self.n_steps, self.replay_buffer_class = n_steps, None
         else:
             super()._setup_model()
-        self._q = q_function_of(self.policy)
-        self._loss = TDLoss(self.huber_delta)
-        self._masks = MaskTracker(self.observation_space, self.action_space, self.remembered_masks)
-
-    def _setup_with_own_buffer(self) -> None:
-        is_dict = isinstance(self.observation_space, spaces.Dict)
-        self.replay_buffer = (DictReplay if is_dict else Replay)(
-            self.buffer_size,
-            self.observation_space,
-            self.action_space,  # type: ignore[arg-type]
-            device=self.device,
-            n_envs=self.n_envs,
-            alpha=self.priority_alpha if self.prioritized else None,
-            n_steps=self.n_steps,
-            gamma=self.gamma,
-            **self.replay_buffer_kwargs,
-        )
-        # SB3 keeps a buffer that is there already, but would record its own choice of one.
-        n_steps, self.n_steps = self.n_steps, 1
-        super()._setup_model()
-        self.n_steps, self.replay_buffer_class = n_steps, None
+            self._fit_buffer()
+        self._q, self._loss = q_function_of(self.policy), TDLoss()
+        self._mask_memory = MaskMemory(self.observation_space, self.action_space)
 
     def _setup_learn(
         self,
         total_timesteps: int,
-        callback: Any = None,
+        callback: MaybeCallback = None,
         reset_num_timesteps: bool = True,
-        *args: Any,
+        *others: Any,
     ) -> Any:
-        resets = reset_num_timesteps or self._last_obs is None
-        if resets and isinstance(self.replay_buffer, Replay):
-            self.replay_buffer.cut_episodes()
-        prepared = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args)
-        if resets and self.use_masks:
-            self._masks.after_reset(self.env, self._last_obs)
+        set_up = partial(super()._setup_learn, total_timesteps, callback, reset_num_timesteps)
+        buffer, watched = self._fit_buffer(), self._watching(self.env)
+        if not reset_num_timesteps and self._last_obs is not None:
+            return set_up(*others)
+        if isinstance(buffer, Replay):
+            buffer.cut_episodes()
+        prepared = watched.resetting(set_up, *others)
+        self._last_masks = watched.masks
         return prepared
 
-    def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
-        rollout = super().collect_rollouts(*args, **kwargs)
+    def collect_rollouts(self, env: Any, *args: Any, **kwargs: Any) -> RolloutReturn:
+        rollout = super().collect_rollouts(self._watching(env), *args, **kwargs)
         if not rollout.continue_training:
             # SB3 drops the step that a callback stops at, so the next `learn` must start afresh.
             self._last_obs = None
         return rollout
 
-    def _store_transition(
-        self,
-        replay_buffer: Any,
-        buffer_action: Any,
-        new_obs: Any,
-        reward: Any,
-        dones: Any,
-        infos: Any,
-    ) -> None:
-        if not all(map(math.isfinite, reward.tolist())):
-            raise ValueError(
-                f"The environment gave the reward {reward} at step {self.num_timesteps:,}. "
-                "Rewards must be finite numbers."
-            )
-        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
-        if self.use_masks:
-            self._masks.after_step(self.env, new_obs, dones, infos, replay_buffer)
+    def _watching(self, env: Any) -> Watched:
+        if self._watched is None or self._watched.venv is not env:
+            self._watched = Watched(env, self.use_masks, self._last_masks)
+        return self._watched
+
+    def _store_transition(self, replay_buffer: Any, *step: Any) -> None:  # type: ignore[override]
+        super()._store_transition(replay_buffer, *step)
+        watched = self._watching(self.env)
+        self._last_masks = watched.masks
+        if watched.reached_masks is not None:
+            if not isinstance(replay_buffer, Replay):
+                raise ValueError(
+                    f"The environment gives action masks, which {type(replay_buffer).__name__} "
+                    "cannot store. Leave out replay_buffer_class and optimize_memory_usage, or "
+                    "pass use_masks=False."
+                )
+            replay_buffer.mask_newest(watched.reached_masks)
 
     def _update_info_buffer(self, infos: list[dict[str, Any]], dones: Any = None) -> None:
         super()._update_info_buffer(infos, dones)
@@ -286,14 +356,188 @@ class DQN(ActingDQN, SavedDQN, Registered, name="dqn"):
         if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
             self._q.update_target(self.tau)
             utils.polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
-        self._update_exploration_rate()
+        if self.exploration is None:
+            self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
+        else:
+            self.exploration_rate = self.exploration.at(self.num_timesteps)
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
 
+    # The replay buffer
 
-def _schedule(learning_rate: float | Schedule, final: float | None) -> float | Schedule:
-    if not callable(learning_rate):
-        learning_rate = checks.number("learning_rate", learning_rate, 0)
-    if final is None:
-        return learning_rate
-    start = checks.number("With final_learning_rate, learning_rate", learning_rate)
-    end = checks.number("final_learning_rate", final, 0)
-    return utils.LinearSchedule(start, end, end_fraction=1.0)
+    def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
+        """As in SB3. Whoever saved the transitions, this model's settings replay them."""
+        super().load_replay_buffer(path, truncate_last_traj)
+        if isinstance(buffer := self._fit_buffer(), Replay):
+            buffer.cut_episodes()
+
+    @property
+    def _has_own_buffer(self) -> bool:
+        return self.replay_buffer_class in _STOCK_BUFFERS and not self.optimize_memory_usage
+
+    def _new_buffer(self, size: int, n_envs: int) -> Replay:
+        return (DictReplay if isinstance(self.observation_space, spaces.Dict) else Replay)(
+            size,
+            self.observation_space,
+            self.action_space,  # type: ignore[arg-type]
+            device=self.device,
+            n_envs=n_envs,
+            alpha=self.priority_alpha if self.prioritized else None,
+            n_steps=self.n_steps,
+            gamma=self.gamma,
+            **self.replay_buffer_kwargs,
+        )
+
+    def _fit_buffer(self) -> Any:
+        """The buffer, held to the model's settings: either may have been replaced since."""
+        buffer: Any = self.replay_buffer
+        if not self._has_own_buffer:
+            if self.prioritized:
+                raise ValueError(
+                    "prioritized=True brings its own replay buffer: leave out replay_buffer_class "
+                    "and optimize_memory_usage."
+                )
+            return buffer
+        if not isinstance(buffer, Replay) or self.prioritized == (buffer.priorities is None):
+            own = self._new_buffer(buffer.buffer_size * buffer.n_envs, buffer.n_envs)
+            own.take_over(buffer)
+            own.stream = None if self._draws_like_sb3 else self._replay_stream
+            self.replay_buffer = buffer = own
+        buffer.gamma, buffer.n_steps = self.gamma, self.n_steps
+        buffer.alpha = self.priority_alpha if self.prioritized else None
+        return buffer
+
+    # Acting
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """As in SB3, and never an action that `action_masks` gives a 0.
+
+        A model that learnt with masks needs them here, unless it can tell them from the state.
+        """
+        values, is_batch = self._q.observed_values(observation)
+        masks = None
+        if self.use_masks or action_masks is not None:
+            masks = self._mask_memory.masks_for(observation, len(values), action_masks)
+        if deterministic:
+            actions = (values if masks is None else np.where(masks, values, -np.inf)).argmax(axis=1)
+        else:
+            actions = self._explore(values, masks, self._prediction_stream)
+        return (actions if is_batch else actions[0]), state
+
+    def q_values(self, observation: Any) -> np.ndarray:
+        """The value of each action, for one observation or for each in a batch."""
+        values, is_batch = self._q.observed_values(observation)
+        return values if is_batch else values[0]
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        super().set_random_seed(seed)
+        streams = map(new_stream, np.random.SeedSequence(seed).spawn(3))
+        self._acting_stream, self._prediction_stream, self._replay_stream = streams
+        if isinstance(self.replay_buffer, Replay) and not self._draws_like_sb3:
+            self.replay_buffer.stream = self._replay_stream
+
+    @property
+    def _draws_like_sb3(self) -> bool:
+        return self.exploration is None and not self.double and not self.prioritized
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
+    ) -> Any:
+        if (masks := self._last_masks if self.use_masks else None) is not None:
+            self._mask_memory.note(self._last_obs, masks)
+        if self.num_timesteps >= learning_starts:
+            actions = self._explore(self._q.values(self._last_obs), masks, self._acting_stream)
+        elif self._draws_like_sb3 and masks is None:
+            return super()._sample_action(learning_starts, action_noise, n_envs)
+        else:
+            equal = np.zeros((n_envs, self._mask_memory.format.width))
+            actions = _ANY_EPSILON.choose(equal, 0, self._acting_stream, masks)
+        return actions, actions
+
+    def _explore(self, values: np.ndarray, masks: Any, stream: np.ndarray) -> np.ndarray:
+        if self.exploration is not None:
+            return self.exploration.choose(values, self.num_timesteps, stream, masks)
+        if not self._draws_like_sb3 or masks is not None:
+            step = int(self.exploration_rate * _ANY_EPSILON_STEPS)
+            return _ANY_EPSILON.choose(values, step, stream, masks)
+        if np.random.rand() < self.exploration_rate:  # noqa: NPY002
+            return np.array([self.action_space.sample() for _ in values])
+        return values.argmax(axis=1)
+
+    # Other environments, and files
+
+    @property
+    def coder(self) -> Coder | None:
+        """That of the environment's coding wrapper, or None for raw observations."""
+        return self.interface.coder
+
+    def wrap(self, env: Any) -> Any:
+        """A raw environment, wrapped as the model's was."""
+        return self.interface.wrap(env)
+
+    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
+        """As in SB3. Raises ValueError if `env` is coded differently."""
+        # SB3 compares the observations' spaces itself, after it has transposed any images.
+        interface = replace(self.interface, observation_space=env.observation_space).moved_to(env)
+        super().set_env(env, force_reset)
+        self.interface = interface
+
+    def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
+        """Write SB3's zip file, whole or not at all, with the environment's wrapping in it."""
+        if not all(parameter.norm().isfinite() for parameter in self.q_net.parameters()):
+            raise NetworkDiverged
+        saved = copy.copy(self)
+        vars(saved).update(archive.additions(self, self._mask_memory))
+        if isinstance(path, io.BufferedIOBase):
+            return super(DQN, saved).save(path, exclude, include)
+        with storage.atomic_write(path if Path(path).suffix else f"{path}.zip") as file:
+            return super(DQN, saved).save(file, exclude, include)  # type: ignore[arg-type]
+
+    @classmethod
+    def load(
+        cls,
+        path: archive.Source,
+        env: GymEnv | None = None,
+        device: torch.device | str = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        **changes: Any,
+    ) -> Self:
+        """Open a file of ours or of SB3's DQN. `changes` are settings in place of the saved ones.
+
+        Raises ValueError if `env` is coded differently from the saved model.
+        """
+        saved = archive.saved_attributes(path := archive.located(path))
+        for name in changes.keys() - saved.keys():
+            checks.one_of("setting", name, inspect.signature(cls).parameters)
+        rates = {name: changes.pop(name) for name in _RATES if name in changes}
+        interface = None
+        if env is not None and "coder_settings" in saved:
+            interface = archive.saved_interface(path, saved, env).moved_to(env)
+        changes = archive.implied_settings(saved, changes | (custom_objects or {})) | changes
+        model = super().load(
+            path, env, device, custom_objects, print_system_info, force_reset, **changes
+        )
+        for name, rate in rates.items():
+            setattr(model, name, rate)
+        if env is None:
+            model.interface = archive.saved_interface(path, saved, model)
+        else:
+            model.interface = interface or Interface.of(env)
+        with storage.reading(path):
+            archive.restore_masks(model._mask_memory, vars(model))
+        for name in archive.ONLY_IN_FILES:
+            vars(model).pop(name, None)
+        return model
+
+    def _excluded_save_params(self) -> list[str]:
+        rebuilt = "interface", "_q", "_loss", "_mask_memory", "_watched"
+        streams = "_acting_stream", "_prediction_stream", "_replay_stream"
+        return [*super()._excluded_save_params(), *rebuilt, *streams]

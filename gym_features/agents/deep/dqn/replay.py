@@ -92,6 +92,40 @@ class Replay(Rebinding, ReplayBuffer):
         """Say which actions are legal after the step just added: a row for each environment."""
         self.next_masks[self.pos - 1] = masks
 
+    def take_over(self, other: Any) -> None:
+        """Fill this empty buffer from any of SB3's that has its size, oldest transition first."""
+        # A lean buffer shares observations between steps, so its oldest step is half overwritten.
+        lean = other.optimize_memory_usage
+        order = np.arange(other.pos - other.size() + (lean and other.full), other.pos)
+        reached = (
+            (other.observations, (order + 1) % self.buffer_size)
+            if lean
+            else (other.next_observations, order)
+        )
+        count = len(order)
+        copies = [
+            (self.observations, other.observations, order),
+            (self.next_observations, *reached),
+        ]
+        for name in {"actions", "rewards", "dones", "timeouts", "next_masks"} & vars(other).keys():
+            copies.append((getattr(self, name), getattr(other, name), order))
+        for target, source, rows in copies:
+            for ours, theirs in _pairs(target, source):
+                if ours.shape != theirs.shape:
+                    raise ValueError(
+                        f"The buffer is of {other.observation_space} and {other.action_space}. "
+                        "Give one from an environment like the model's."
+                    )
+                ours[:count] = theirs[rows]
+        self.pos, self.full = count % self.buffer_size, count == self.buffer_size
+        self._unranked = count
+        # SB3's buffers do not mark where `learn` began again, but the observations jump there.
+        for reached, seen in _pairs(self.next_observations, self.observations):
+            jumps = (reached[:count][:-1] != seen[1:count]).any(axis=tuple(range(2, seen.ndim)))
+            cuts = np.nonzero(jumps & (self.dones[:count][:-1] == 0))
+            self.dones[cuts] = self.timeouts[cuts] = 1
+        self.cut_episodes()
+
     def reset(self) -> None:
         super().reset()
         self._highest_priority, self._unranked = 1.0, 0
@@ -210,6 +244,12 @@ def _take(stored: Any, slots: np.ndarray) -> Any:
     if isinstance(stored, dict):
         return {key: _take(array, slots) for key, array in stored.items()}
     return stored.reshape(-1, *stored.shape[2:]).take(slots, axis=0)
+
+
+def _pairs(ours: Any, theirs: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    return (
+        [(ours[key], theirs[key]) for key in ours] if isinstance(ours, dict) else [(ours, theirs)]
+    )
 
 
 def _compact(space: spaces.Space) -> spaces.Space:

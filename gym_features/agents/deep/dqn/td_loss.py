@@ -19,13 +19,11 @@ class NetworkDiverged(FloatingPointError, ValueError):
 class TDLoss:
     """The importance-weighted mean Huber loss of a batch's TD errors: squared up to `delta`."""
 
-    def __init__(self, delta: float) -> None:
+    def __init__(self) -> None:
         table, column = np.zeros((1, 1), np.float32), np.zeros(1, np.float32)
         masks, actions = np.zeros((1, 1), np.int8), np.zeros(1, np.int64)
         self._bootstrap = bind(_bootstrap, like=(table, table, masks, column))
-        self._huber = bind(
-            _huber, float(delta), like=(table, actions, column, column, column, table)
-        )
+        self._huber = bind(_huber, like=(0.0, table, actions, column, column, column, table))
 
     def targets(self, batch: Batch, next_values: np.ndarray, ranking: np.ndarray) -> np.ndarray:
         """The return, plus the discounted `next_values` of the legal action first in `ranking`.
@@ -43,11 +41,13 @@ class TDLoss:
         return batch.returns + (1 - batch.terminated) * batch.discounts * best
 
     def __call__(
-        self, batch: Batch, values: np.ndarray, targets: np.ndarray
+        self, batch: Batch, values: np.ndarray, targets: np.ndarray, delta: float
     ) -> tuple[float, np.ndarray, np.ndarray]:
         """The loss, the TD errors, and the gradient of the loss with respect to `values`."""
         errors, gradient = np.empty(len(values), np.float32), np.zeros(values.shape, np.float32)
-        loss = self._huber(values, batch.actions, targets, batch.weights, errors, gradient)
+        loss = self._huber(
+            float(delta), values, batch.actions, targets, batch.weights, errors, gradient
+        )
         if loss < 0:
             raise ValueError(f"The replay buffer holds actions outside 0 to {values.shape[1] - 1}.")
         if not math.isfinite(loss):

@@ -12,7 +12,7 @@ from torch import nn
 from gym_features.agents.deep.imitation.architecture import MAX_WEIGHTS, Architecture
 from gym_features.agents.deep.imitation.backprop import Encoder, one_thread, perceptron
 from gym_features.agents.deep.imitation.heads import HEADS
-from gym_features.agents.playing.rollouts import Scene
+from gym_features.agents.demonstrations.rollouts import Scene
 from gym_features.coders.rows import CHUNK, RowFormat
 from gym_features.jit import bind
 
@@ -63,6 +63,13 @@ class ClonedPolicy(nn.Module):
         names = ("input_mean", "input_scale", "action_centre", "action_scale", "mask")
         weights = {name: tensor.numpy() for name, tensor in self.state_dict().items()}
         return weights | {name: getattr(self, name) for name in names}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Copy in what `arrays` once gave."""
+        for name, target in self.arrays().items():
+            if arrays[name].shape != target.shape or not np.isfinite(arrays[name]).all():
+                raise ValueError(f"its array {name!r} does not fit its settings")
+            target[...] = arrays[name]
 
     def new_decoder(self) -> nn.Module:
         """The hidden layers' mirror image, from what the encoder gives back to the inputs."""
@@ -226,7 +233,7 @@ def _scaling_kernels() -> tuple[Any, Any]:
     )
 
 
-class Learner:
+class Follower:
     """A policy that follows one environment, and keeps its own memory. It acts greedily."""
 
     def __init__(self, policy: ClonedPolicy, masks: np.ndarray | None = None) -> None:
@@ -236,7 +243,7 @@ class Learner:
 
     def actions(self, scene: Scene, copies: int = 1) -> np.ndarray:
         """An action for each member, or for each of some copies of it. Call it at every step."""
-        rows, starts, legal = scene.rows, scene.starts, scene.action_masks
+        rows, starts, legal = scene.points, scene.starts, scene.masks
         if copies > 1:
             rows, starts = np.tile(rows, (copies, 1)), np.tile(starts, copies)
             legal = None if legal is None else np.tile(legal, (copies, 1))

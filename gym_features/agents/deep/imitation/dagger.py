@@ -1,16 +1,15 @@
 """DAgger (Ross, Gordon and Bagnell, 2011): the expert labels the learner's own states."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from gym_features import checks
-from gym_features.agents.deep.imitation.cloned_policy import Learner
 from gym_features.agents.deep.imitation.cloning import BehaviorCloning
-from gym_features.agents.deep.imitation.supervised import Labelled
-from gym_features.agents.demonstrations.experts import Teacher, checked_expert
-from gym_features.agents.playing.rollouts import Rollout, Steps
+from gym_features.agents.deep.imitation.lesson import Lesson
+from gym_features.agents.demonstrations.experts import Teacher
+from gym_features.agents.demonstrations.rollouts import Rollout
 
 DEFAULT_ROUNDS = 10
 
@@ -22,7 +21,8 @@ class DAgger(BehaviorCloning, name="dagger"):
     earlier `fit` counts as round 0. Other arguments are those of `BehaviorCloning`.
 
     Args:
-        steps_per_round: The labels that a round adds. The default is a tenth of each `learn`.
+        steps_per_round: The labels that a round adds. The default is a tenth of all the steps that
+            the agent will have taken when `learn` ends.
         mixing: From 0, where the expert drives only in round 0, to 1, where it always does. A list
             gives each round's probability instead; its last value stays.
         updates: Gradient steps after each round, on all rows so far.
@@ -32,6 +32,7 @@ class DAgger(BehaviorCloning, name="dagger"):
     """
 
     _AGGREGATES = True
+    _SETTINGS = (*BehaviorCloning._SETTINGS, "steps_per_round", "mixing")
     _PROGRESS = (*BehaviorCloning._PROGRESS, "rounds")
 
     def __init__(
@@ -41,12 +42,43 @@ class DAgger(BehaviorCloning, name="dagger"):
         *,
         steps_per_round: int | None = None,
         mixing: float | list[float] = 0.0,
+        head: str | None = None,
+        history: int = 1,
+        lstm: bool | int = False,
+        input_masks: bool = False,
+        net_arch: Sequence[int] = (64, 64),
+        learning_rate: float = 3e-3,
+        batch_size: int = 256,
         updates: int | None = 500,
-        **settings: Any,
+        validation_fraction: float = 0.1,
+        action_bins: int = 21,
+        components: int = 5,
+        min_std: float = 0.1,
+        sequence_length: int = 64,
+        standardize: bool | None = None,
+        seed: int | None = None,
     ) -> None:
-        super().__init__(env, expert, updates=updates, **settings)
-        if self.env is not None:
-            checked_expert(expert, env)
+        super().__init__(
+            env,
+            expert,
+            head=head,
+            history=history,
+            lstm=lstm,
+            input_masks=input_masks,
+            net_arch=net_arch,
+            learning_rate=learning_rate,
+            batch_size=batch_size,
+            updates=updates,
+            validation_fraction=validation_fraction,
+            action_bins=action_bins,
+            components=components,
+            min_std=min_std,
+            sequence_length=sequence_length,
+            standardize=standardize,
+            seed=seed,
+        )
+        if self.env is not None and expert is None:
+            Teacher(expert, env)  # refuses an environment that has none of its own
         self.steps_per_round = (
             None
             if steps_per_round is None
@@ -64,51 +96,25 @@ class DAgger(BehaviorCloning, name="dagger"):
             return self.mixing[min(self.rounds, len(self.mixing) - 1)]
         return self.mixing**self.rounds
 
-    def _rounds(self, rollout: Rollout, teacher: Teacher, total: int) -> Iterator[Steps]:
-        learner = Learner(self.policy)
+    def _drive(self, lesson: Lesson, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        scene, share = lesson.rollout, self.expert_share
+        if share == 1 and not self.policy.remembers:
+            return lesson.teacher.drive(scene, members)
+        labels, actions = lesson.teacher.labels(scene, members), lesson.learner.actions(scene)
+        if share > 0:
+            expert_drives = self._rng.random(len(members)) < share
+            actions[members[expert_drives]] = labels[expert_drives]
+        return labels, actions
 
-        def drive(scene: Rollout, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            share = self.expert_share
-            if share == 1 and not self.policy.remembers:
-                return teacher.drive(scene, members)
-            labels, actions = teacher.labels(members), learner.actions(scene)
-            if share > 0:
-                expert_drives = self._rng.random(len(members)) < share
-                actions[members[expert_drives]] = labels[expert_drives]
-            return labels, actions
-
-        # Episodes run on from one round into the next, so short rounds still reach late states.
-        size = self.steps_per_round or -(-total // DEFAULT_ROUNDS)
-        while (left := total - rollout.count) > 0:
-            steps = min(size - rollout.count % size, left)
+    def _rounds(self, rollout: Rollout, total: int) -> Iterator[tuple[int, bool]]:
+        """Episodes run on from one round into the next, so short rounds still reach late states."""
+        size = self.steps_per_round or -(-(self.num_timesteps + total) // DEFAULT_ROUNDS)
+        origin, goal = 0 if self.steps_per_round else rollout.count, rollout.count + total
+        while (left := goal - rollout.count) > 0:
+            steps = size - (rollout.count - origin) % size
             is_last = left < steps + rollout.size
-            yield rollout.run(drive, steps=left if is_last else steps, exact=is_last)
+            yield left if is_last else steps, left >= steps or not self.steps_per_round
 
     def _train(self, *progress: Any) -> None:
         super()._train(*progress)
         self.rounds += 1
-
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {
-            "steps_per_round": self.steps_per_round,
-            "mixing": self.mixing,
-        }
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        # Later rounds train on all the labels, and they were costly, so they are saved too.
-        data = {} if self._data is None else self._data._asdict()
-        return super()._arrays() | {f"labelled.{name}": array for name, array in data.items()}
-
-    def _restore(self, arrays: dict[str, np.ndarray]) -> None:
-        super()._restore(arrays)
-        if "labelled.episodes" not in arrays:
-            return
-        data = Labelled(*(arrays[f"labelled.{name}"] for name in Labelled._fields))
-        seen, done, rows = self.policy.observations, self.policy.actions, len(data.episodes)
-        shapes = [(rows, seen.width), (rows, done.width), (rows,), (rows,)]
-        if [array.shape for array in data] != shapes or data.held_out.dtype != bool:
-            raise ValueError("its labelled rows do not fit together")
-        # These raise ValueError for a number that is outside its space.
-        seen.rows(seen.batch(data.observations))
-        done.rows(done.batch(data.actions))
-        self._data = data

@@ -6,7 +6,7 @@ import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 
 from gym_features.agents.demonstrations.experts import Teacher
-from gym_features.agents.playing.rollouts import Scene
+from gym_features.agents.demonstrations.rollouts import Scene
 
 
 class ExpertPolicy(BasePolicy):
@@ -26,7 +26,7 @@ class ExpertPolicy(BasePolicy):
             )
         super().__init__(venv.observation_space, venv.action_space)
         self._scene = Scene(venv)
-        self._teacher = Teacher(expert, self._scene)
+        self._teacher = Teacher(expert, venv)
 
     def predict(
         self,
@@ -40,13 +40,14 @@ class ExpertPolicy(BasePolicy):
         `state` is the expert's own, if it has a memory.
         """
         scene = self._scene
-        scene.rows = scene.observations.rows(observation)
-        if len(scene.rows) != scene.size:
+        scene.points = scene.observations.rows(observation)
+        if len(scene.points) != scene.size:
             raise ValueError(f"Give one observation for each of the {scene.size} environments.")
         scene.starts = np.full(scene.size, False if episode_start is None else episode_start, bool)
-        self._teacher.memory = state
-        labels = self._teacher.labels(np.arange(scene.size))
-        return scene.actions.batch(labels), self._teacher.memory
+        if policy := self._teacher.policy:
+            policy.memory = state
+        labels = self._teacher.labels(scene, np.arange(scene.size))
+        return scene.actions.batch(labels), policy.memory if policy else state
 
     def _predict(self, observation: Any, deterministic: bool = False) -> Any:
         raise NotImplementedError("An ExpertPolicy has no network. Call predict().")

@@ -44,7 +44,7 @@ class Head(Viewed):
     def act(
         self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
-        """Sampled actions; without `rng`, the likeliest. `legal` masks a Discrete space."""
+        """Sampled actions; without `rng`, the likeliest. `legal` has rows of action masks."""
         raise NotImplementedError
 
 
@@ -68,6 +68,14 @@ class ChoiceHead(Head):
         padded = (logits + torch.from_numpy(self.padding)).reshape(-1, self.most)
         return F.cross_entropy(padded, targets.reshape(-1)) * self.dimensions
 
+    def barred(self, legal: np.ndarray | None) -> np.ndarray:
+        """What to add to the logits, by (row, dimension, value): minus infinity where illegal."""
+        if legal is None:
+            return self.padding[None]
+        barred = np.tile(self.padding, (len(legal), 1, 1))
+        barred[:, self.padding == 0] = np.where(legal, 0, -np.inf)
+        return barred
+
     def units(self, choices: np.ndarray) -> np.ndarray:
         return choices if self.bin_width is None else choices * self.bin_width - 1
 
@@ -87,7 +95,7 @@ class CategoricalHead(ChoiceHead):
         self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
     ) -> tuple[float, np.ndarray]:
         # With the choices along the first axis, each reduction runs over long rows.
-        logits = self._padded_logits(features).reshape(-1, self.most).T.copy()
+        logits = self._logits(features).reshape(-1, self.most).T.copy()
         logits -= logits.max(axis=0)
         errors = np.exp(logits)
         totals = errors.sum(axis=0)
@@ -102,10 +110,10 @@ class CategoricalHead(ChoiceHead):
     def act(
         self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
-        return self.units(choose(self._padded_logits(features), rng, legal))
+        return self.units(choose(self._logits(features, legal), rng))
 
-    def _padded_logits(self, features: np.ndarray) -> np.ndarray:
-        return self.logits.output(features).reshape(-1, *self.padding.shape) + self.padding
+    def _logits(self, features: np.ndarray, legal: np.ndarray | None = None) -> np.ndarray:
+        return self.logits.output(features).reshape(-1, *self.padding.shape) + self.barred(legal)
 
 
 class AutoregressiveHead(ChoiceHead):
@@ -134,12 +142,11 @@ class AutoregressiveHead(ChoiceHead):
         self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
         chosen, weight, bias = self.values
-        hidden = self.context.output(features)
+        hidden, barred = self.context.output(features), self.barred(legal)
         choices = np.empty((len(features), self.dimensions), np.int64)
         for dimension in range(self.dimensions):
             logits = np.maximum(hidden, 0) @ weight[dimension] + bias[dimension]
-            logits += self.padding[dimension]
-            choices[:, dimension, None] = choose(logits[:, None], rng, legal)
+            choices[:, dimension] = choose(logits + barred[:, dimension], rng)
             hidden += chosen[dimension * self.most + choices[:, dimension]]
         return self.units(choices)
 
@@ -278,15 +285,9 @@ def quiet_layer(inputs: int, outputs: int) -> Linear:
     return layer
 
 
-def choose(
-    logits: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None = None
-) -> np.ndarray:
+def choose(logits: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
     """A draw from the softmax over the last axis, by Gumbel noise; without `rng`, its mode."""
-    if rng is not None:
-        logits = logits + rng.gumbel(size=logits.shape)
-    if legal is not None:
-        logits = np.where(legal[:, None], logits, -np.inf)
-    return logits.argmax(-1)
+    return (logits if rng is None else logits + rng.gumbel(size=logits.shape)).argmax(-1)
 
 
 def surprise(values: Tensor, mean: Tensor, std: Tensor) -> Tensor:

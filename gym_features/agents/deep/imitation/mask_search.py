@@ -8,15 +8,15 @@ their returns or their agreement with a few new labels.
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from gym_features.agents.deep.imitation.cloned_policy import ClonedPolicy, Learner
-from gym_features.agents.deep.imitation.heads import choose
+from gym_features.agents.deep.imitation.cloned_policy import ClonedPolicy, Follower
+from gym_features.agents.deep.imitation.heads import ChoiceHead, choose
 from gym_features.agents.deep.imitation.supervised import Batches, Labelled, mean_loss, random_masks
 from gym_features.agents.demonstrations.experts import Teacher
-from gym_features.agents.playing.rollouts import Rollout
+from gym_features.agents.demonstrations.rollouts import Rollout, Scene
 from gym_features.wrappers.stack import layers, observation_space_of
 
 GENERATIONS = 4
@@ -91,9 +91,9 @@ def by_return(policy: ClonedPolicy, start: Callable[[], Rollout], episodes: int)
 
     def score(mask: np.ndarray) -> float:
         rollout = start()
-        learner = Learner(policy, np.tile(mask, (rollout.size, 1)))
+        learner = Follower(policy, np.tile(mask, (rollout.size, 1)))
 
-        def drive(scene: Rollout, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def drive(scene: Scene, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             actions = learner.actions(scene)
             return actions[members], actions
 
@@ -124,13 +124,13 @@ def ask_where_masks_disagree(
     the next label, and only such an intervention cuts that tie. The rows that were asked about
     are flagged as held out; the rest are only their context.
     """
-    teacher, size = Teacher(expert, rollout), rollout.size
+    teacher, size = Teacher(expert, rollout.env), rollout.size
     committee = random_masks(COMMITTEE, len(policy.mask), rng)
     committee[0] = True
-    voters = Learner(policy, committee.repeat(size, axis=0))
+    voters = Follower(policy, committee.repeat(size, axis=0))
     asked, total_spread = 0, 0.0
 
-    def drive(scene: Rollout, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def drive(scene: Scene, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         nonlocal asked, total_spread
         votes = voters.actions(scene, copies=COMMITTEE).reshape(COMMITTEE, size, -1)
         spread = _disagreement(votes[:, members], policy)
@@ -142,7 +142,7 @@ def ask_where_masks_disagree(
         chosen = chosen[: queries - asked]
         asked += len(chosen)
         answers = np.zeros((len(members), scene.actions.width + 1))
-        answers[chosen, :-1], answers[chosen, -1] = teacher.labels(members[chosen]), 1
+        answers[chosen, :-1], answers[chosen, -1] = teacher.labels(scene, members[chosen]), 1
         actions = votes[rng.integers(COMMITTEE, size=size), np.arange(size)]
         intervenes = rng.random((size, 1)) < INTERVENTION_CHANCE
         return answers, np.where(intervenes, _random_actions(policy, scene, rng), actions)
@@ -161,17 +161,14 @@ def input_names(env: Any) -> tuple[str, ...] | None:
     return getattr(core, "observation_names", None) if unchanged else None
 
 
-def _random_actions(policy: ClonedPolicy, scene: Rollout, rng: np.random.Generator) -> np.ndarray:
+def _random_actions(policy: ClonedPolicy, scene: Scene, rng: np.random.Generator) -> np.ndarray:
     actions, shape = scene.actions, (scene.size, scene.actions.width)
     if policy.continuous:
         drawn = policy.action_centre + policy.action_scale * rng.uniform(-1, 1, shape)
         drawn = drawn.clip(actions.low, actions.high)
-    elif scene.action_masks is None:
-        drawn = np.floor(rng.uniform(actions.low, actions.high + 1, shape))
     else:
-        drawn = actions.low + choose(
-            np.zeros(scene.action_masks.shape)[:, None], rng, scene.action_masks
-        )
+        head = cast(ChoiceHead, policy.head)
+        drawn = actions.low + choose(head.barred(scene.masks) + np.zeros((*shape, 1)), rng)
     return drawn.astype(actions.dtype)
 
 

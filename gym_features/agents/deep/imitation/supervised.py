@@ -22,7 +22,10 @@ class Batch(NamedTuple):
 
 
 class Labelled(NamedTuple):
-    """Labelled rows, sorted by episode. Frames are stacked for each batch, never stored so."""
+    """Labelled rows, sorted by episode. Frames are stacked for each batch, never stored so.
+
+    `held_out` flags the rows that have been kept from training so far.
+    """
 
     observations: np.ndarray
     actions: np.ndarray
@@ -33,6 +36,16 @@ class Labelled(NamedTuple):
         """Both sets. An episode of this one may go on in `other`."""
         order = np.argsort(np.concatenate([self.episodes, other.episodes]), kind="stable")
         return Labelled(*(np.concatenate(pair)[order] for pair in zip(self, other, strict=True)))
+
+    def checked_for(self, policy: ClonedPolicy) -> "Labelled":
+        """Raise ValueError unless these rows, read from a file, are in the policy's spaces."""
+        seen, done, rows = policy.observations, policy.actions, len(self.episodes)
+        shapes = [(rows, seen.width), (rows, done.width), (rows,), (rows,)]
+        if [array.shape for array in self] != shapes or self.held_out.dtype != bool:
+            raise ValueError("its labelled rows do not fit together")
+        seen.rows(seen.batch(self.observations))
+        done.rows(done.batch(self.actions))
+        return self
 
 
 def hold_out(episodes: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
@@ -204,5 +217,5 @@ def _back_through_lstm(
 
 def _spans(episodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each episode's first row and length."""
-    firsts = np.flatnonzero(np.r_[True, episodes[1:] != episodes[:-1]])
+    firsts = np.flatnonzero(np.diff(episodes, prepend=-1))
     return firsts, np.diff(firsts, append=len(episodes))

@@ -1,0 +1,100 @@
+"""DQN's file: SB3's zip, with a few more attributes of plain data, which SB3 passes over."""
+
+import dataclasses
+import io
+import json
+import zipfile
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from gymnasium import spaces
+
+from gym_features.agents.playing.mask_memory import MaskMemory
+from gym_features.coders.spaces import describe_space
+from gym_features.storage import FORMAT_VERSION, PathLike, reading
+from gym_features.wrappers.interface import Interface
+
+Source = PathLike | io.BufferedIOBase
+ONLY_IN_FILES = (
+    *("format_version", "name", "coder_settings", "wrapping_settings"),
+    *("seen_masks", "remembered_masks", "dict_n_steps"),
+)
+
+
+def additions(model: Any, masks: MaskMemory) -> dict[str, Any]:
+    """The attributes to save beside the model's own, or in their place."""
+    wrapping = dataclasses.replace(model.interface, observation_space=None).settings()
+    added = {
+        "format_version": FORMAT_VERSION,
+        "name": model.agent_name,
+        "coder_settings": wrapping.pop("coder"),
+        "wrapping_settings": wrapping,
+        "seen_masks": masks.seen if masks.has_masks else None,
+    }
+    if isinstance(model.observation_space, spaces.Dict):
+        # SB3's own DQN refuses to open a model with longer returns on these.
+        added |= {"n_steps": 1, "dict_n_steps": model.n_steps}
+    return added
+
+
+def located(path: Source) -> Any:
+    """`path`, or the file with the ".zip" that `save` added to it."""
+    is_there = isinstance(path, io.IOBase) or Path(path).is_file()
+    return path if is_there or not Path(f"{path}.zip").is_file() else f"{path}.zip"
+
+
+def saved_attributes(path: Any) -> dict[str, Any]:
+    """A saved DQN's attributes. Those that are not plain data are left as SB3 encoded them."""
+    with (
+        nullcontext(path) if isinstance(path, io.IOBase) else Path(path).open("rb") as file,
+        reading(path),
+        zipfile.ZipFile(file) as archive,
+    ):
+        data = json.loads(archive.read("data"))
+        too_new = data.get("format_version", 0) > FORMAT_VERSION
+    if too_new:
+        raise ValueError(
+            f"{path} was saved by a newer gym-features (format {data['format_version']}). "
+            "Upgrade gym-features to open it."
+        )
+    if not any(name.startswith("exploration_") for name in data):
+        raise ValueError(
+            f"{path} holds a Stable-Baselines3 model that is not a DQN. Open it with its own "
+            "class, such as stable_baselines3.PPO.load."
+        )
+    return data
+
+
+def implied_settings(saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The other settings that follow from the file, and from those `given` at loading."""
+    implied = {
+        "n_steps": saved.get("dict_n_steps", saved.get("n_steps", 1)),
+        "double": saved.get("double", False),  # as SB3's own models learnt
+    }
+    options = saved.get("replay_buffer_kwargs") or {}
+    if repeated := given.keys() & options.keys() & {"n_steps", "gamma"}:
+        implied["replay_buffer_kwargs"] = options | {name: given[name] for name in repeated}
+    if given.keys() & {"exploration_fraction", "exploration_initial_eps", "exploration_final_eps"}:
+        implied["exploration"] = None
+    return {name: value for name, value in implied.items() if name not in given}
+
+
+def saved_interface(path: Any, saved: dict[str, Any], spaced: Any) -> Interface:
+    """With the spaces of `spaced`: the file's are pickled, and SB3 holds an environment to them."""
+    shapes = {
+        "observation_space": describe_space(spaced.observation_space),
+        "action_space": describe_space(spaced.action_space),
+    }
+    with reading(path):
+        wrapping = saved.get("wrapping_settings", {}) | {"coder": saved.get("coder_settings")}
+        return Interface.from_settings(wrapping | shapes)
+
+
+def restore_masks(masks: MaskMemory, loaded: dict[str, Any]) -> None:
+    if loaded.get("seen_masks") is not None:
+        masks.seen[...] = loaded["seen_masks"]
+    if by_state := loaded.get("remembered_masks"):  # format 1
+        masks.note(
+            list(map(int, by_state)), masks.format.rows(list(by_state.values()), len(by_state))
+        )

@@ -1,0 +1,67 @@
+"""The environment as DQN steps it: through the checked boundary, with its action masks read."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from gym_features.wrappers.boundary import Checked, checked_step
+from gym_features.wrappers.masks import MaskReader
+from gym_features.wrappers.stack import own_attribute
+
+
+class Watched(VecEnvWrapper):
+    """Between calls, the user's vector is as it was.
+
+    Attributes:
+        masks: A row for what each member is to act on next, or None if there are no masks.
+        reached_masks: The same for where the latest step led, before any reset.
+    """
+
+    def __init__(self, venv: VecEnv, use_masks: bool, masks: np.ndarray | None) -> None:
+        super().__init__(venv)
+        self.masks = self.reached_masks = masks if use_masks else None
+        self._reader = MaskReader(venv) if use_masks else None
+        self._core: Any = venv.unwrapped
+        self._members = [Checked(member) for member in own_attribute(self._core, "envs") or ()]
+
+    def resetting(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        """The result of a call that resets the vector."""
+        result = self._checking(call, *arguments)
+        self.masks = self._reader.read_all(self._core.reset_infos) if self._reader else None
+        return result
+
+    def reset(self) -> VecEnvObs:
+        return self.resetting(self.venv.reset)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        _, rewards, dones, infos = outcome = self._checking(self.venv.step, self._actions)
+        if not math.isfinite(total := sum(rewards.tolist())):  # from a worker, or a wrapper
+            checked_step((None, total, False, False, {}))
+        if (reader := self._reader) is None:
+            return outcome
+        if True not in dones.tolist():
+            self.masks = self.reached_masks = reader.read_all(infos)
+            return outcome
+        last = reader.in_info(infos)
+        if last is None and reader.method:
+            last = self.masks  # the nearest that is known: a worker resets before it can be asked
+        self.masks = reader.read_all(np.where(dones, self._core.reset_infos, infos))
+        mixed = last is not None and self.masks is not None
+        self.reached_masks = np.where(dones[:, None], last, self.masks) if mixed else last  # type: ignore[arg-type]
+        return outcome
+
+    def _checking(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        if not self._members:
+            return call(*arguments)
+        members, self._core.envs = self._core.envs, self._members
+        try:
+            return call(*arguments)
+        finally:
+            self._core.envs = members

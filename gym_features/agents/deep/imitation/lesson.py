@@ -1,0 +1,60 @@
+"""An expert's lesson in one environment, which runs on from one call of `learn` into the next."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gym_features.agents.deep.imitation.cloned_policy import ClonedPolicy, Follower
+from gym_features.agents.demonstrations.experts import Teacher
+from gym_features.agents.demonstrations.rollouts import Rollout
+from gym_features.wrappers.stack import layers, own_attribute
+
+
+class Lesson:
+    """The running episodes, and what the expert and the learner remember of them.
+
+    Attributes:
+        first_episode: The number, among the agent's labels, of the lesson's first episode.
+        unfinished: If `learn` ended within a round, the way back to before the training on it, and
+            the labelled rows as they were then.
+    """
+
+    def __init__(
+        self, env: Any, expert: Any, policy: ClonedPolicy, seed: int, first_episode: int
+    ) -> None:
+        self.rollout, self.teacher = Rollout(env, seed), Teacher(expert, env)
+        self.learner, self.first_episode = Follower(policy), first_episode
+        self.unfinished: tuple[Callable[[], None], Any] | None = None
+        self._expert = expert
+
+    def pause(self) -> None:
+        self._left = _attributes(self.rollout.env)
+
+    def can_go_on(self, env: Any, expert: Any) -> bool:
+        """False if anyone has since reset, stepped or changed the environment."""
+        if env is not self.rollout.env or expert is not self._expert:
+            return False
+        found = _attributes(env)
+        return len(found) == len(self._left) and all(
+            now is then and contents == earlier
+            for (now, contents), (then, earlier) in zip(found, self._left, strict=True)
+        )
+
+
+def _attributes(env: Any) -> list[tuple[Any, Any]]:
+    """Each attribute of each layer and member, with a digest of what can change in place."""
+    members = own_attribute(env.unwrapped, "envs") or ()
+    stack = [layer for each in (env, *members[1:]) for layer in layers(each)]
+    return [(value, _digest(value)) for layer in stack for value in vars(layer).values()]
+
+
+def _digest(value: Any) -> Any:
+    if isinstance(value, np.random.Generator):
+        return str(value.bit_generator.state)
+    if isinstance(value, np.ndarray):
+        return zlib.crc32(value.tobytes())
+    if isinstance(value, list | dict):
+        return list(map(id, value.values() if isinstance(value, dict) else value))
+    return None
