@@ -51,6 +51,7 @@ class BairdEnv(CompiledEnv):
     def __init__(self, render_mode: str | None = None) -> None:
         self.features = np.column_stack([2 * np.eye(STATES), np.ones(STATES)])
         self.features[LOWER, -2:] = 1, 2
+        self.state_observations = self.features  # by this name, exact values find them
         self.initial_state_distrib = np.full(STATES, 1 / STATES)
         super().__init__(
             Baird(tuple(map(tuple, self.features.tolist()))),

@@ -1,179 +1,196 @@
-"""Exact values and optimal policies, for any environment with a transition table `P`."""
+"""Exact values and optimal policies, for any environment with a transition table `P`.
+
+All of them obey the environment's action masks as the agents do, unless `masks=False`.
+"""
 
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
 
-from gym_features.checks import float_array, number
-from gym_features.envs.compiled.table import TransitionTable, table_from_p
+from gym_features.checks import flag, number
+from gym_features.envs.compiled.table import policy_table
+from gym_features.envs.model import Model, read_model, steps_from
+from gym_features.wrappers.effects import effects_of
+from gym_features.wrappers.stack import is_coding, wrappers_in
 
 _MAX_IMPROVEMENTS = 10_000
-# Under these, `P` no longer says what an action earns. Coding the observations changes no value.
-_ALTERING = (gym.ActionWrapper, gym.RewardWrapper, gym.wrappers.NormalizeReward)
+_TIED = 1e-11  # relative
+_CHEAP_ELIMINATION = 2e10  # operations
 
 
-def policy_values(env: gym.Env, policy: Any = None, gamma: float = 1.0) -> np.ndarray:
+def policy_values(
+    env: gym.Env, policy: Any = None, gamma: float = 1.0, *, masks: bool = True
+) -> np.ndarray:
     """Each state's value under a policy, with no time limit.
 
     Args:
-        policy: Each state's action, or its row of action probabilities. Left out, it is uniform.
+        policy: Left out, uniform. Otherwise each state's action or row of probabilities, one row
+            for all states, a function of the observation, or an agent. It is restricted to the
+            legal actions.
 
     Returns:
         The values. At gamma 1, a state from which rewards may go on for ever has an infinite one.
     """
-    model = _Model(env, gamma)
-    if policy is None:
-        return model.values(np.full(model.rewards.shape, 1 / model.actions))
-    return model.values(policy_table(policy, model.states, env.unwrapped.action_space))
+    model = read_model(env, flag("masks", masks))
+    return _evaluate(model, _probabilities(policy, env, model), number("gamma", gamma, 0, 1))[0]
 
 
-def optimal_values(env: gym.Env, gamma: float = 1.0, *, actions: bool = False) -> np.ndarray:
-    """The best value of each state or, with `actions=True`, of each state and action."""
-    model = _Model(env, gamma)
-    _, values = model.solve()
-    return model.action_values(values) if actions else values
+def on_policy_distribution(env: gym.Env, policy: Any = None, *, masks: bool = True) -> np.ndarray:
+    """The share of its steps that a policy, as in `policy_values`, takes from each state."""
+    model = read_model(env, flag("masks", masks))
+    policy = _probabilities(policy, env, model)
+    chain = model.chain(policy)
+    counted = reached = np.isfinite(steps_from(model.starts > 0, chain))
+    trapped = reached & _trapped(chain, (policy * model.ending).sum(axis=1))
+    if trapped.any():  # in the long run only these count; a slight discount keeps the visits finite
+        chain, counted = (1 - 1e-9) * chain, trapped
+    visits = np.zeros(len(policy))
+    visits[reached] = _sum_over_time(chain[reached][:, reached].T, model.starts[reached])[0]
+    return visits * counted / visits[counted].sum()
 
 
-def optimal_policy(env: gym.Env, gamma: float = 1.0) -> np.ndarray:
+def optimal_values(
+    env: gym.Env, gamma: float = 1.0, *, actions: bool = False, masks: bool = True
+) -> np.ndarray:
+    """The best value of each state or, with `actions=True`, of each action: -inf if illegal."""
+    model, gamma = read_model(env, flag("masks", masks)), number("gamma", gamma, 0, 1)
+    _, values = _improve(model, gamma)
+    return _action_values(model, values, gamma) if actions else values
+
+
+def optimal_policy(env: gym.Env, gamma: float = 1.0, *, masks: bool = True) -> np.ndarray:
     """A best action for each state. Among equals, it does not choose ones that circle for ever."""
-    model = _Model(env, gamma)
-    return model.solve()[0] + model.first_action
+    model = read_model(env, flag("masks", masks))
+    best, _ = _improve(model, number("gamma", gamma, 0, 1))
+    ending = model.ending * best
+    distance = steps_from(ending.any(axis=1), model.chain(1.0 * best).T)
+    moves = model.onward.tocoo()
+    nearer = distance[moves.col] < distance[moves.row // best.shape[1]]
+    progress = ending + np.bincount(moves.row, moves.data * nearer, best.size).reshape(best.shape)
+    space: Any = env.unwrapped.action_space
+    return space.start + np.where(best, progress, -1).argmax(axis=1)
 
 
-def policy_table(policy: Any, states: int, action_space: Any) -> np.ndarray:
-    """A policy given as actions or as probabilities, as checked (states, actions) probabilities."""
-    table = float_array("policy", policy)
-    if table.shape == (states,):
-        table = 1.0 * (table[:, None] == action_space.start + np.arange(action_space.n))
-    if table.shape != (states, action_space.n):
-        raise ValueError(
-            f"policy must have shape ({states},) for actions or ({states}, {action_space.n}) for "
-            f"probabilities, not {table.shape}."
-        )
-    if (faulty := (table < 0).any(axis=1) | (abs(table.sum(axis=1) - 1) > 1e-6)).any():
-        raise ValueError(
-            f"policy[{faulty.argmax()}] must be an action in {action_space}, or probabilities "
-            "that add up to 1."
-        )
-    return table
-
-
-def _transition_table(env: gym.Env) -> TransitionTable:
-    """The checked table of an environment's `P`."""
-    if not hasattr(env, "unwrapped"):
-        raise TypeError(f"Give an environment, such as gym.make(id), not {env!r}.")
-    layer = env
-    while isinstance(layer, gym.Wrapper):
-        if isinstance(layer, _ALTERING):
-            raise ValueError(
-                f"{type(layer).__name__} changes actions or rewards, which the table P does not "
-                "show. For the values without it, give env.unwrapped."
-            )
-        layer = layer.env
+def state_observations(env: gym.Env) -> np.ndarray:
+    """What `env` emits in each state of `P`: the state, unless it has `state_observations`."""
     base: Any = env.unwrapped
-    if not hasattr(base, "P") or getattr(base, "fickle_passenger", False):
+    space, observations = base.observation_space, getattr(base, "state_observations", None)
+    if observations is None and isinstance(space, gym.spaces.Discrete):
+        observations = space.start + np.arange(space.n)
+    altering = [each for each in reversed(wrappers_in(env)) if "observations" in effects_of(each)]
+    if observations is None or not all(map(is_coding, altering)):
+        raise ValueError(f"Each state's observation in {env} is unknown: give policy as an array.")
+    for coding in altering:
+        observations = coding.coder.encode(observations)
+    return observations
+
+
+def _probabilities(policy: Any, env: Any, model: Model) -> np.ndarray:
+    """Any form of policy, as each state's probabilities over its legal actions."""
+    if policy is None or (isinstance(policy, str) and policy == "uniform"):
+        policy = model.legal / model.legal.sum(axis=1, keepdims=True)
+    elif hasattr(policy, "predict"):
+        seen = state_observations(policy.wrap(env) if hasattr(policy, "wrap") else env)
+        masks = {} if model.legal.all() else {"action_masks": model.legal}
+        if hasattr(policy, "action_probabilities"):
+            policy = policy.action_probabilities(seen, deterministic=True, **masks)
+        else:
+            policy = policy.predict(seen, deterministic=True, **masks)[0]
+    elif callable(policy):
+        policy = list(map(policy, state_observations(env)))
+    table = policy_table(policy, len(model.legal), env.unwrapped.action_space) * model.legal
+    if (stuck := ~table.any(axis=1)).any():
         raise ValueError(
-            f"{base} has no table P that describes it, so it cannot be solved exactly."
+            f"In state {stuck.argmax()} the policy takes only actions that the mask forbids. "
+            "Give it a legal one, or pass masks=False."
         )
-    states = int(base.observation_space.n)
-    initial = getattr(base, "initial_state_distrib", np.full(states, 1 / states))
-    return table_from_p(base.P, states, int(base.action_space.n), initial)
+    return table / table.sum(axis=1, keepdims=True)
 
 
-class _Model:
-    """Expected rewards, and the sparse chances to go on from each pair to each state."""
-
-    def __init__(self, env: gym.Env, gamma: float) -> None:
-        from scipy import sparse
-
-        table = _transition_table(env)
-        self.gamma = number("gamma", gamma, 0, 1)
-        self.states, self.actions = len(table.initial_cumulative), table.actions
-        self.first_action = int(getattr(env.unwrapped.action_space, "start", 0))
-        pairs = self.states * self.actions
-        pair = np.repeat(np.arange(pairs), np.diff(table.starts))
-        outcomes = table.outcomes
-        chance, ends = outcomes["probability"], outcomes["terminated"]
-        self.rewards = np.bincount(pair, chance * outcomes["reward"]).reshape(self.states, -1)
-        self.ending = np.bincount(pair, chance * ends).reshape(self.states, -1)
-        entries = (chance * ~ends, (pair, outcomes["next_state"]))
-        self.onward = sparse.csr_array(entries, shape=(pairs, self.states))
-        self.onward.eliminate_zeros()
-
-    def action_values(self, values: np.ndarray) -> np.ndarray:
-        future = (self.onward @ values).reshape(self.rewards.shape) if self.gamma else 0.0
-        return self.rewards + self.gamma * future
-
-    def values(self, policy: np.ndarray) -> np.ndarray:
-        from scipy import sparse
-        from scipy.sparse.linalg import spsolve
-
-        rows = np.repeat(np.arange(self.states), self.actions)
-        mixing = sparse.csr_array((policy.ravel(), (rows, np.arange(policy.size))))
-        onward = mixing @ self.onward
-        onward.eliminate_zeros()
-        rewards = (policy * self.rewards).sum(axis=1)
-        values, solvable = np.zeros(self.states), np.ones(self.states, bool)
-        if self.gamma == 1:
-            values, solvable = _endless_values(onward, rewards, (policy * self.ending).sum(axis=1))
-        if solvable.any():
-            system = sparse.eye_array(solvable.sum()) - self.gamma * onward[solvable][:, solvable]
-            values[solvable] = spsolve(system.tocsc(), rewards[solvable])
-        return values
-
-    def solve(self) -> tuple[np.ndarray, np.ndarray]:
-        """Policy iteration from the uniform policy, which ends wherever ending is possible."""
-        idle = self._idle()
-        policy = np.full(self.rewards.shape, 1 / self.actions)
-        for _ in range(_MAX_IMPROVEMENTS):
-            values = self.values(policy)
-            options = np.nan_to_num(self.action_values(values), nan=-np.inf, neginf=-np.inf)
-            options[idle] = np.maximum(options[idle], 0)
-            best = options.max(axis=1, keepdims=True)
-            # Keeping every tied action in the mix keeps the policy from closing a loop.
-            tied = np.isclose(options, best, rtol=1e-11, atol=0) | (options == best)
-            if not (policy * ~tied).any():
-                break
-            improved = (policy * ~tied).any(axis=1)
-            policy[improved] = (tied / tied.sum(axis=1, keepdims=True))[improved]
-        return self._soonest(tied), values
-
-    def _idle(self) -> np.ndarray:
-        """The actions after which one can go on for nothing, and so are worth at least 0.
-
-        Without discounting, policy iteration would not notice that circling can beat a loss.
-        """
-        idle = (self.rewards == 0) & (self.gamma == 1)
-        while (leaving := idle & (self.onward @ ~idle.any(axis=1) > 0).reshape(idle.shape)).any():
-            idle &= ~leaving
-        return idle
-
-    def _soonest(self, allowed: np.ndarray) -> np.ndarray:
-        """Of each state's allowed actions, one that can end the episode in the fewest steps."""
-        choice = allowed.argmax(axis=1)
-        settled = np.zeros(self.states, bool)
-        reaching = self.ending
-        while (found := (reaching * allowed).any(axis=1) & ~settled).any():
-            choice[found] = (reaching * allowed).argmax(axis=1)[found]
-            settled |= found
-            reaching = (self.onward @ settled).reshape(self.rewards.shape)
-        return choice
+def _action_values(model: Model, values: np.ndarray, gamma: float) -> np.ndarray:
+    future = (model.onward @ values).reshape(model.legal.shape) if gamma else 0.0
+    return np.where(model.legal, model.rewards + gamma * future, -np.inf)
 
 
-def _endless_values(onward: Any, rewards: np.ndarray, ending: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Undiscounted values where the episode may never end, and which states are left to solve."""
-    from scipy.sparse.csgraph import connected_components, dijkstra
-
-    _, component = connected_components(onward, connection="strong")
-    source, target = onward.nonzero()
-    leaky = np.union1d(
-        component[source[component[source] != component[target]]], component[ending > 0]
-    )
-    trapped = ~np.isin(component, leaky)
-    values = np.zeros(len(rewards))
-    for sign in (1, -1):
-        if (paying := np.flatnonzero(trapped & (sign * rewards > 0))).size:
-            exposed = np.isfinite(dijkstra(onward.T, indices=paying, min_only=True))
+def _evaluate(model: Model, policy: np.ndarray, gamma: float) -> tuple[np.ndarray, float]:
+    """A policy's values, and how far the solver may have left them off."""
+    chain, rewards = model.chain(policy), (policy * model.rewards).sum(axis=1)
+    values, solvable = np.zeros(len(policy)), np.ones(len(policy), bool)
+    if gamma == 1:
+        trapped = _trapped(chain, (policy * model.ending).sum(axis=1))
+        for sign in (1, -1):
+            exposed = np.isfinite(steps_from(trapped & (sign * rewards > 0), chain.T))
             values[exposed] = np.where(values[exposed] == 0, sign * np.inf, np.nan)
-    return values, ~trapped & (values == 0)
+        solvable = ~trapped & (values == 0)
+    values[solvable], noise = _sum_over_time(
+        gamma * chain[solvable][:, solvable], rewards[solvable]
+    )
+    return values, noise
+
+
+def _sum_over_time(chain: Any, amounts: np.ndarray) -> tuple[np.ndarray, float]:
+    """Solves x = amounts + chain x, and gives the error that iterating may have left.
+
+    Elimination is quick where states have only near neighbours, and iteration where they mix fast.
+    """
+    if not len(amounts):
+        return amounts, 0.0
+    system = sparse.csr_array(sparse.eye_array(len(amounts)) - chain)
+    place = np.argsort(csgraph.reverse_cuthill_mckee(system))
+    rows, columns = system.nonzero()
+    bandwidth = float(abs(place[rows] - place[columns]).max())
+    if len(amounts) * bandwidth**2 > _CHEAP_ELIMINATION:
+        solution = amounts
+        for _ in range(20):
+            solution, _ = linalg.gmres(system, amounts, solution, rtol=1e-15, restart=25, maxiter=1)
+            if abs(system @ solution - amounts).max() <= 1e-14 * (size := abs(solution).max()):
+                return solution, _TIED * size
+    return linalg.spsolve(system.tocsc(), amounts), 0.0
+
+
+def _trapped(chain: Any, ending: np.ndarray) -> np.ndarray:
+    """The states that, once reached, come again and again for ever."""
+    _, component = csgraph.connected_components(chain, connection="strong")
+    source, target = chain.nonzero()
+    leaving = source[component[source] != component[target]]
+    return ~np.isin(component, component[np.union1d(leaving, np.flatnonzero(ending))])
+
+
+def _improve(model: Model, gamma: float) -> tuple[np.ndarray, np.ndarray]:
+    """Which actions are best, and the best values.
+
+    This is policy iteration from the uniform policy, which ends wherever ending is possible.
+    """
+    idle = _idle(model) if gamma == 1 else np.zeros_like(model.legal)
+    policy = model.legal / model.legal.sum(axis=1, keepdims=True)
+    for _ in range(_MAX_IMPROVEMENTS):
+        values, noise = _evaluate(model, policy, gamma)
+        options = _action_values(model, values, gamma)
+        options[np.isnan(options)] = -np.inf
+        options[idle] = np.maximum(options[idle], 0)
+        highest = options.max(axis=1, keepdims=True)
+        # Keeping every tied action in the mix keeps the policy from closing a loop.
+        best = np.isclose(options, highest, _TIED, max(noise, 1e-300)) & model.legal
+        if not (improved := (policy * ~best).any(axis=1)).any():
+            break
+        policy[improved] = (best / best.sum(axis=1, keepdims=True))[improved]
+    return best, values
+
+
+def _idle(model: Model) -> np.ndarray:
+    """The actions after which one can go on for nothing, and so are worth at least 0.
+
+    Without discounting, policy iteration would not notice that circling can beat a loss.
+    """
+    idle, arrivals = (model.rewards == 0) & model.legal, model.onward.tocsc()
+    costly = np.flatnonzero(~idle.any(axis=1)).tolist() if idle.any() else []
+    for state in costly:  # it grows on the way
+        for pair in arrivals.indices[arrivals.indptr[state] : arrivals.indptr[state + 1]].tolist():
+            if idle.flat[pair]:
+                idle.flat[pair] = False
+                if not idle[earlier := pair // idle.shape[1]].any():
+                    costly.append(earlier)
+    return idle

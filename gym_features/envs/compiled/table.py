@@ -1,11 +1,14 @@
 """A finite environment as a table of transitions."""
 
+import contextlib
 import itertools
-import math
+import reprlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gym_features.checks import float_array
 from gym_features.jit import Record, compiled, kernel, records
 
 # The state of an environment whose dynamics are a table.
@@ -13,6 +16,10 @@ TABLE_STATE: dict[str, type] = {"index": int}
 
 Outcome = tuple[float, int, float, bool]  # probability, next state, reward, terminated
 Table = dict[int, dict[int, list[Outcome]]]  # `P`: the outcomes, by state and action
+_LAYOUT = (
+    "P[state][action] must list (probability, next_state, reward, terminated) for each outcome, "
+    "with states and actions numbered from 0: on a grid, row * columns + column."
+)
 
 
 @kernel
@@ -69,34 +76,73 @@ class MaskedTable(NamedTuple):
             legal[action] = self.masks[first + np.uint64(action)]
 
 
-def table_from_p(p: Any, states: int, actions: int, initial: Any) -> TransitionTable:
-    """Check and compile `p[state][action] = [(probability, next, reward, terminated), ...]`."""
-    try:
-        pairs = [p[state][action] for state in range(states) for action in range(actions)]
-    except LookupError:
-        raise ValueError(f"P must list all of {states} states and {actions} actions.") from None
+def table_from_p(
+    p: Any, states: int, actions: int, initial: Any, legal: np.ndarray | None = None
+) -> TransitionTable:
+    """Check and compile `P`. A pair that `legal` rules out need not be listed: it just ends."""
+    allowed = np.ones((states, actions), bool) if legal is None else legal
+    pairs = [
+        _listed(p, state, action) if is_legal else [(1.0, state, 0.0, True)]
+        for state, row in enumerate(allowed.tolist())
+        for action, is_legal in enumerate(row)
+    ]
     lengths = list(map(len, pairs))
-    outcomes = records(
-        sum(lengths), probability=float, next_state=int, reward=float, terminated=bool
-    )
-    outcomes[:] = list(map(tuple, itertools.chain.from_iterable(pairs)))
-    cumulative = np.array(
-        [total for pair in pairs for total in itertools.accumulate(each[0] for each in pair)], float
-    )
-    starts = np.cumsum([0, *lengths])
+    try:
+        numbers = np.array(list(itertools.chain.from_iterable(pairs)), float)
+    except (TypeError, ValueError):
+        raise ValueError(f"P holds outcomes that are not four numbers. {_LAYOUT}") from None
+    chances, targets, rewards, ends = numbers.T
     pair_of = np.repeat(np.arange(len(pairs)), lengths)
-    sound = (outcomes["next_state"] >= 0) & (outcomes["next_state"] < states)
-    sound &= (outcomes["probability"] >= 0) & np.isfinite(outcomes["reward"])
-    totals = np.bincount(pair_of, outcomes["probability"] * sound, len(pairs))
-    faulty = ~(abs(totals - 1) < 1e-6)
+    sound = (targets >= 0) & (targets < states) & (targets == targets.round())
+    sound &= (chances >= 0) & np.isfinite(rewards) & np.isin(ends, (0, 1))
+    faulty = ~(abs(np.bincount(pair_of, chances * sound) - 1) < 1e-6)
     faulty[pair_of[~sound]] = True
     if faulty.any():
         state, action = divmod(int(faulty.argmax()), actions)
         raise ValueError(
-            f"P[{state}][{action}] is {p[state][action]}. It needs probabilities that add up to 1, "
-            f"next states from 0 to {states - 1}, and finite rewards."
+            f"P[{state}][{action}] is {reprlib.repr(p[state][action])}. It needs probabilities "
+            f"that add up to 1, next states from 0 to {states - 1}, and finite rewards. {_LAYOUT}"
         )
     initial = np.asarray(initial, float)
-    if initial.shape != (states,) or (initial < 0).any() or not math.isclose(initial.sum(), 1):
-        raise ValueError(f"The start distribution needs {states} probabilities that add up to 1.")
-    return TransitionTable(int(actions), starts, outcomes, cumulative, np.cumsum(initial))
+    if initial.shape != (states,) or (initial < 0).any() or not abs(initial.sum() - 1) < 1e-6:
+        raise ValueError(f"initial_state_distrib needs {states} probabilities that add up to 1.")
+    outcomes = records(
+        len(numbers), probability=float, next_state=int, reward=float, terminated=bool
+    )
+    for name, column in zip(outcomes.dtype.names or (), numbers.T, strict=True):
+        outcomes[name] = column
+    # Summed pair by pair, to round as Gymnasium does.
+    totals = [total for pair in pairs for total in itertools.accumulate(each[0] for each in pair)]
+    starts = np.cumsum([0, *lengths])
+    return TransitionTable(
+        int(actions), starts, outcomes, np.array(totals, float), np.cumsum(initial)
+    )
+
+
+def policy_table(policy: Any, states: int, action_space: Any) -> np.ndarray:
+    """A policy given as actions or as probabilities, as checked (states, actions) probabilities."""
+    table, count = float_array("policy", policy), action_space.n
+    if table.shape == (states,) and (states != count or (table == table.round()).all()):
+        table = 1.0 * (table[:, None] == action_space.start + np.arange(count))
+    if table.shape not in ((count,), (states, count)):
+        raise ValueError(
+            f"policy must have shape ({states},) for actions, or ({states}, {count}) or ({count},) "
+            f"for probabilities, not {table.shape}."
+        )
+    table = np.broadcast_to(table, (states, count)).copy()
+    if (faulty := (table < 0).any(axis=1) | (abs(table.sum(axis=1) - 1) > 1e-6)).any():
+        raise ValueError(
+            f"policy[{faulty.argmax()}] must be an action in {action_space}, or probabilities "
+            "that add up to 1."
+        )
+    return table
+
+
+def _listed(p: Any, state: int, action: int) -> Sequence[Outcome]:
+    found: Any = None
+    with contextlib.suppress(LookupError, TypeError):
+        found = p[state][action]
+        if len(found[0]) == 4:
+            return found
+    shown = "missing" if found is None else reprlib.repr(found)
+    raise ValueError(f"P[{state}][{action}] is {shown}. {_LAYOUT}")
