@@ -55,6 +55,7 @@ codings = st.one_of(
             "aggregation": {"bins": small},
             "radial": {"centers": st.integers(1, 2), "normalize": st.booleans()},
             "fourier": {"order": st.integers(0, 2), "coupling": small},
+            "polynomial": {"order": st.integers(0, 2), "coupling": small},
         }.items()
     ),
 )

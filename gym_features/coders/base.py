@@ -1,5 +1,6 @@
 """What all coders share: encoding one observation or a batch, and their settings as data."""
 
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -18,6 +19,32 @@ MAX_FEATURES = 2**25
 MAX_FIELD_NUMBERS = 2**24
 
 
+class ByKind(Mapping[str, Any]):
+    """Classes by their coder's kind. Of two with one kind, the later definition counts.
+
+    Kinds are read when they are asked for, since cloudpickle fills a class in after making it.
+    """
+
+    def __init__(self, kind_of: Callable[[Mapping[str, Any]], str | None]) -> None:
+        self.classes: list[type] = []
+        self._kind_of = kind_of
+
+    def _known(self) -> dict[str, type]:
+        return {kind: each for each in self.classes if (kind := self._kind_of(vars(each)))}
+
+    def __getitem__(self, kind: str) -> Any:
+        return self._known()[kind]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._known())
+
+    def __len__(self) -> int:
+        return len(self._known())
+
+
+CODERS = ByKind(lambda members: members.get("kind"))
+
+
 class Coder:
     """Turns observations into features.
 
@@ -30,11 +57,16 @@ class Coder:
         max_active: The most features that one observation activates.
         input_space: The space of raw observations.
         output_space: The space of what `encode` returns.
+        step_scales: Each feature's share of an agent's step size, or None for all of it.
     """
 
     kind: ClassVar[str]
     # Whether every observation activates exactly `max_active` features, each of value 1.
-    evenly_active: ClassVar[bool] = False
+    evenly_active: bool = False
+    step_scales: np.ndarray | None = None
+
+    def __init_subclass__(cls) -> None:
+        CODERS.classes.append(cls)
 
     def __init__(
         self,
@@ -67,15 +99,21 @@ class Coder:
         self._batch_encoders: dict[np.dtype, Any] = {}
 
     def encode(self, observation: Any, allow_batch: bool = True) -> Any:
-        """What the wrapper emits for one observation, or for a batch along a leading axis."""
+        """What the wrapper emits for one observation, or for each along any leading axes."""
         if not (
             type(observation) is np.ndarray
             and observation.shape == self._point_shape
             and (encoder := self._point_encoders.get(observation.dtype))
         ):
-            observation = self.layout.flat(observation, allow_batch)
+            layout = self.layout
+            observation = (
+                layout.flat(observation, True) if allow_batch else layout.point(observation)
+            )
             if observation.ndim == 2:
                 return self.encode_points(observation)
+            if observation.ndim > 2:
+                codes = self.encode_points(observation.reshape(-1, layout.size))
+                return codes.reshape(observation.shape[:-1] + codes.shape[1:])
             encoder = self._encoder(self._point_encoders, _encode_point, observation)
         code = self._blank(self._width, self._dtype)
         try:
@@ -95,24 +133,44 @@ class Coder:
             raise self.layout.explain(points) from None
         return codes[:, 0] if self._emits_scalar else codes
 
+    def indices(self, observation: Any) -> np.ndarray:
+        """The places of the active features in the feature vector, and so among the weights.
+
+        Where their number varies, several observations give an object array of such arrays.
+        """
+        codes = self.encode(observation)
+        if isinstance(self._emitter, _Indices):
+            return self._places(codes)
+        if self.evenly_active or codes.ndim == 1:
+            count = self.max_active if self.evenly_active else -1
+            return np.nonzero(codes)[-1].reshape(*codes.shape[:-1], count)
+        each = map(np.flatnonzero, codes.reshape(-1, self.n_features))
+        return np.fromiter(each, object).reshape(codes.shape[:-1])
+
     def features(self, observation: Any) -> np.ndarray:
-        """The whole feature vector of one observation, or of each in a batch."""
+        """The whole feature vector of one observation, or of each in a batch, as floats."""
         return self.expand(self.encode(observation))
 
     def expand(self, codes: Any) -> np.ndarray:
         """The feature vectors that codes stand for."""
         if isinstance(self._emitter, _Vector):
-            return codes
-        rows = (
+            return np.asarray(codes, float)
+        places = self._places(codes)
+        vectors = np.zeros((*places.shape[:-1], self.n_features))
+        np.put_along_axis(vectors, places, 1, axis=-1)
+        return vectors
+
+    def _places(self, codes: Any) -> np.ndarray:
+        return (
             np.asarray(codes)[..., None] if self._emits_scalar else codes
         ) + self._emitter.starts
-        vectors = np.zeros((*rows.shape[:-1], self.n_features), np.int8)
-        np.put_along_axis(vectors, rows, 1, axis=-1)
-        return vectors
 
     @cached_property
     def mean_squared_length(self) -> float:
-        """The feature vector's mean squared length, by which agents divide their step size."""
+        """The feature vector's mean squared length, by which agents divide their step size.
+
+        Each feature counts by its entry in `step_scales`.
+        """
         return float(self.max_active)
 
     def settings(self) -> dict[str, Any]:

@@ -1,14 +1,14 @@
-"""Any supported observation space, seen as one flat vector of numbers: a *point*."""
+"""Members of any supported space as flat vectors of numbers, *points*, and back again."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+import reprlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import batch_space, iterate
 
-from gym_features.coders.spaces import leaves_of
+from gym_features.coders.spaces import leaves_of, parts_of
 
 MAX_DIMENSIONS = 65_536
 _INDEX, _FLOAT32 = np.dtype(np.int64), np.dtype(np.float32)
@@ -26,35 +26,37 @@ class Layout:
         whole: Which dimensions take whole numbers only.
         listed: Which come from a Discrete, MultiDiscrete or MultiBinary space. Outside its bounds
             such a dimension is an error, whereas a Box's is clipped.
+        categorical: Those of `listed` that are not from a MultiBinary space.
         flat_shape: The shape of observations that are points already, or None.
         resolution: The relative rounding error of each dimension's dtype.
     """
 
-    def __init__(self, space: spaces.Space, max_dimensions: int = MAX_DIMENSIONS) -> None:
-        leaves = list(leaves_of(space))
-        self.space = space
-        self.size = sum(math.prod(leaf.shape) for leaf in leaves)
+    def __init__(self, space: spaces.Space, max_dimensions: float = MAX_DIMENSIONS) -> None:
+        self.space, self.leaves = space, list(leaves_of(space))
+        self.size = sum(math.prod(leaf.shape) for leaf in self.leaves)
         if not 1 <= self.size <= max_dimensions:
             raise ValueError(
                 f"The observation has {self.size:,} dimensions, and a coder takes from 1 to "
                 f"{max_dimensions:,}. Select or compute the few that matter first, for example "
                 "with gymnasium.wrappers.TransformObservation."
             )
-        columns = zip(*map(_dimensions, leaves), strict=True)
-        self.low, self.high, self.whole, self.listed, self.resolution = map(np.concatenate, columns)
-        self.low, self.high = huge_as_infinite(self.low), huge_as_infinite(self.high)
+        low, high, self.whole, self.listed, self.categorical, self.resolution = map(
+            np.concatenate, zip(*map(_dimensions, self.leaves), strict=True)
+        )
+        self.low, self.high = huge_as_infinite(low), huge_as_infinite(high)
         # Flat arrays, Discrete observations and tuples of them take short cuts.
         self.flat_shape = space.shape if space.shape == (self.size,) else None
         self._integers = (int, np.int64) if space.shape == () else ()
-        parts = space.spaces if isinstance(space, spaces.Tuple) else ()
-        self._row_length = len(parts) if parts and all(p.shape == () for p in parts) else -1
+        is_row = isinstance(space, spaces.Tuple) and all(part.shape == () for part in space)
+        self._row_length = self.size if is_row else -1
 
-    def flat(self, observation: Any, allow_batch: bool = True) -> np.ndarray:
-        """One observation as a vector of floats, or a batch as rows of them."""
+    def flat(self, observation: Any, any_axes: bool = False) -> np.ndarray:
+        """One observation as a point, or a batch as a matrix. With `any_axes`, a grid too."""
         kind = type(observation)
-        if kind is np.ndarray and (
-            observation.shape == self.flat_shape
-            or (allow_batch and observation.shape[1:] == self.flat_shape)
+        if (
+            kind is np.ndarray
+            and observation.shape[-1:] == self.flat_shape
+            and observation.ndim < 3
         ):
             if observation.dtype is _FLOAT32:
                 return observation
@@ -62,24 +64,27 @@ class Layout:
                 return observation.astype(float)
         if kind in self._integers or (kind is tuple and self._is_row(observation)):
             return np.array(observation, float, ndmin=1)
-        flat = _flatten(self.space, observation)
-        if flat.ndim == 2 and not allow_batch:
-            raise _shape_error(self.space.shape or flat.shape[1:], flat.shape)
-        return flat
+        flat = flatten(self.space, observation)
+        if flat.ndim > 2 and not any_axes:
+            if flat.size != len(flat) * self.size:
+                raise ValueError(
+                    f"A batch has one leading axis, but these observations have {flat.shape[:-1]}. "
+                    f"Give grid.reshape(-1, {self.size}), and reshape the result."
+                )
+            flat = flat.reshape(-1, self.size)
+        return flat if flat.dtype == _FLOAT32 else flat.astype(float, copy=False)
 
     def points(self, observation: Any) -> tuple[np.ndarray, bool]:
-        """One observation or a batch as rows of floats, and whether it was a batch."""
+        """One observation or a batch as a matrix of points, and whether it was a batch."""
         flat = self.flat(observation)
         return (flat, True) if flat.ndim == 2 else (flat[None], False)
 
     def point(self, observation: Any) -> np.ndarray:
-        """Exactly one observation as a vector of floats."""
-        return self.flat(observation, allow_batch=False)
-
-    def members(self, batch: Any) -> Iterator[Any]:
-        """The single observations in a batch."""
-        composite = isinstance(batch, tuple | dict) and self.space.shape is None
-        return iterate(batch_space(self.space, 1), batch) if composite else iter(batch)
+        """Exactly one observation, which may be a batch of one, as a point."""
+        flat = self.flat(observation, True)
+        if flat.size != self.size:
+            raise _shape_error(self.space.shape or (self.size,), flat.shape)
+        return flat if flat.ndim == 1 else flat.reshape(-1)
 
     def writer(self, point: np.ndarray) -> Callable[[Any], None]:
         """The quickest function that checks an observation's shape and copies it into `point`."""
@@ -96,6 +101,22 @@ class Layout:
                 point[:] = self.point(observation)
 
         return write
+
+    def batch(self, points: np.ndarray) -> Any:
+        """Points as the members that they stand for, in the form of a vector environment's."""
+        return _unflatten(self.space, points, [0])
+
+    def member(self, point: np.ndarray) -> Any:
+        """One point as a new member of the space."""
+        if self.flat_shape:
+            return point.astype(self.space.dtype)
+        if isinstance(self.space, spaces.Discrete):
+            return np.int64(point[0])
+        return _unflatten(self.space, point.copy(), [0])
+
+    def members(self, batch: Any) -> Iterator[Any]:
+        """The single observations in a batch."""
+        return map(self.member, self.points(batch)[0])
 
     def _is_row(self, parts: tuple[Any, ...]) -> bool:
         return len(parts) == self._row_length and type(parts[0]) in (int, np.int64)
@@ -140,54 +161,73 @@ def _dimensions(leaf: Any) -> list[np.ndarray]:
         *(np.asarray(bound, float) for bound in (low, high)),
         whole,
         not isinstance(leaf, spaces.Box),
+        isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete),
         float(np.finfo(float if whole else leaf.dtype).eps),
     )
     return [np.broadcast_to(column, leaf.shape).ravel() for column in columns]
 
 
-def _flatten(space: Any, observation: Any) -> np.ndarray:
-    """An array of shape (dimensions,), or (batch, dimensions)."""
+def flatten(space: Any, value: Any) -> np.ndarray:
+    """Members of `space` as an array of shape (..., dimensions), in whatever dtype they have."""
+    if getattr(value, "dtype", None) == np.dtype(object):  # such as a pandas column of arrays
+        value = value.tolist()
     if space.shape is not None:
-        return _flatten_array(space.shape, observation)
-    if isinstance(space, spaces.Dict) and isinstance(observation, Mapping):
-        if missing := [key for key in space.spaces if key not in observation]:
-            raise ValueError(f"The observation lacks the keys {missing} of its Dict space.")
-        parts = [_flatten_part(key, part, observation[key]) for key, part in space.spaces.items()]
-    elif isinstance(space, spaces.Tuple) and isinstance(observation, tuple):
-        if len(observation) != len(space):
-            raise _shape_error((len(space),), (len(observation),))
-        parts = [_flatten(*pair) for pair in zip(space.spaces, observation, strict=True)]
-    elif isinstance(observation, list) and observation and isinstance(observation[0], dict | tuple):
-        members = [_flatten(space, member) for member in observation]
-        if any(member.ndim > 1 for member in members):
-            raise ValueError("A list must hold single observations, but this one holds batches.")
-        return np.stack(members)
+        return _flatten_array(space.shape, value)
+    keys = parts_of(space)
+    if isinstance(value, list) and value and isinstance(value[0], dict | tuple):
+        values = list(map(list, zip(*(_parts(space, member) for member in value), strict=True)))
+    elif isinstance(value, tuple) or hasattr(value, "keys"):
+        values = _parts(space, value)
     else:
-        size = sum(math.prod(leaf.shape) for leaf in leaves_of(space))
-        return _flatten_array((size,), observation)
-    if len({part.shape[:-1] for part in parts}) > 1:
-        raise ValueError("The parts of the observation are batches of different lengths.")
+        return _flatten_array((sum(math.prod(leaf.shape) for leaf in leaves_of(space)),), value)
+    parts = []
+    for (key, part), each in zip(keys.items(), values, strict=True):
+        try:
+            parts.append(flatten(part, each))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"Under {key!r}: {error}") from None
+    leading = [part.shape[:-1] for part in parts]
+    if len(set(leading)) > 1:
+        if len(set(map(math.prod, leading))) > 1:
+            raise ValueError(f"The parts are batches of different lengths: {leading}.")
+        parts = [part.reshape(*max(leading, key=len), part.shape[-1]) for part in parts]
     return np.concatenate(parts, axis=-1)
 
 
-def _flatten_part(key: str, space: Any, observation: Any) -> np.ndarray:
+def _parts(space: Any, value: Any) -> list[Any]:
+    keys = parts_of(space)
+    if isinstance(space, spaces.Tuple) and isinstance(value, tuple):
+        if len(value) != len(keys):
+            raise _shape_error((len(keys),), (len(value),))
+    elif missing := [key for key in keys if not (hasattr(value, "keys") and key in value)]:
+        raise ValueError(f"The observation lacks the keys {missing} of {space}.")
+    return [value[key] for key in keys]
+
+
+def _flatten_array(shape: tuple[int, ...], value: Any) -> np.ndarray:
     try:
-        return _flatten(space, observation)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"Under {key!r}: {error}") from None
-
-
-def _flatten_array(shape: tuple[int, ...], observation: Any) -> np.ndarray:
-    array = np.asarray(observation)
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"Expected numbers of shape {shape}, but their lengths differ.") from None
     if array.dtype.kind not in "fiub":
-        raise TypeError(f"An observation must be numbers of shape {shape}, not {observation!r}.")
-    if array.dtype != np.float32:
-        array = array.astype(np.float64, copy=False)
-    if array.shape == shape:
-        return array.reshape(-1)
-    if array.ndim and array.shape[1:] == shape:
-        return array.reshape(len(array), math.prod(shape))
+        raise TypeError(f"Expected numbers of shape {shape}, not {reprlib.repr(value)}.")
+    size, leading = math.prod(shape), array.ndim - len(shape)
+    if leading >= 0 and array.shape[leading:] == shape:
+        return array.reshape(*array.shape[:leading], size)
+    if size == 1:  # plain numbers
+        return array[..., None]
     raise _shape_error(shape, array.shape)
+
+
+def _unflatten(space: Any, points: np.ndarray, used: list[int]) -> Any:
+    """`used` holds how many dimensions earlier parts have taken."""
+    if space.shape is None:
+        parts = {key: _unflatten(part, points, used) for key, part in parts_of(space).items()}
+        return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
+    start, used[0] = used[0], used[0] + math.prod(space.shape)
+    part = points[..., start : used[0]].reshape(points.shape[:-1] + space.shape)
+    part = part.astype(space.dtype, copy=False)
+    return part[()] if isinstance(space, spaces.Discrete) else part
 
 
 def _shape_error(expected: tuple[int, ...], found: tuple[int, ...]) -> ValueError:

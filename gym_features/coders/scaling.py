@@ -110,9 +110,13 @@ class Ranges:
         """`from_unit` for rows of points."""
         return np.column_stack([self.from_unit(*column) for column in enumerate(units.T)])
 
-    def sample(self) -> np.ndarray:
-        """The same 1,024 points of the space every time, spread evenly."""
-        points = self.from_units(spread_points(1024, self.layout.size, seed=0))
+    def sample(self, tails: bool = True) -> np.ndarray:
+        """The same 1,024 points of the space every time, spread evenly.
+
+        Without `tails`, an unbounded dimension keeps to values of about 1 in size.
+        """
+        units = spread_points(1024, self.layout.size, seed=0)
+        points = self.from_units(np.where(tails | ~self.unbounded, units, 0.25 + units / 2))
         points[:, self.layout.whole] = points[:, self.layout.whole].round()
         dimensions = self.scaler.dimensions
         return np.clip(points, dimensions["least"], dimensions["greatest"])

@@ -16,24 +16,20 @@ _LEAF_FIELDS: dict[Any, tuple[str, ...]] = {
 }
 
 
-def paths_and_leaves(space: Any, *path: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """Each part that is no Tuple or Dict, with the keys that lead to it."""
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from paths_and_leaves(part, *path, key)
-    else:
-        yield path, space
-
-
-def is_numeric(leaf: Any) -> bool:
-    return isinstance(leaf, tuple(_LEAF_FIELDS))
+def parts_of(space: Any) -> Mapping[Any, Any]:
+    """The parts of a Tuple or Dict space, by their places or keys."""
+    return space.spaces if isinstance(space, spaces.Dict) else dict(enumerate(space.spaces))
 
 
 def leaves_of(space: Any) -> Iterator[Any]:
-    for _, leaf in paths_and_leaves(space):
-        if not is_numeric(leaf):
-            raise _unsupported(leaf)
-        yield leaf
+    """Each part that is no Tuple or Dict."""
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        for part in parts_of(space).values():
+            yield from leaves_of(part)
+    elif isinstance(space, tuple(_LEAF_FIELDS)):
+        yield space
+    else:
+        raise _unsupported(space)
 
 
 def numeric_parts(space: Any) -> Any:

@@ -67,7 +67,7 @@ def _features(coder: Coder, *coordinates: Any) -> np.ndarray:
 
 def _draw_rows(axes: Any, coder: Coder, ticks: list[np.ndarray], own: np.ndarray | None) -> None:
     (x,) = ticks
-    features = _features(coder, x).T.astype(float)
+    features = _features(coder, x).T
     placing = {"extent": (x[0], x[-1], -0.5, len(features) - 0.5), "origin": "lower"}
     style = {
         **placing,
@@ -95,7 +95,7 @@ def _draw_plane(axes: Any, coder: Coder, ticks: list[np.ndarray], own: np.ndarra
         regions.append((features > 0.5) @ labels)
         outlined.append(features[:, strongest])
         if own is not None:
-            shared.append(features[:, own != 0] @ own[own != 0].astype(float))
+            shared.append(features[:, own != 0] @ own[own != 0])
     extent = (x[0], x[-1], y[0], y[-1])
     style = {"extent": extent, "origin": "lower", "aspect": "auto"}
     if own is not None:

@@ -34,7 +34,7 @@ class DiscreteActions(gym.ActionWrapper, gym.utils.RecordConstructorArgs):
 
     def __init__(self, env: gym.Env, levels: Any = 3) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, levels=plain(levels))
-        check_single(type(self).__name__, env)
+        check_single(self, env)
         gym.ActionWrapper.__init__(self, env)
         self.levels, self.raw_actions = plain(levels), env.action_space
         self.actions = action_menu(env.action_space, levels)

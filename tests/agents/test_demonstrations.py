@@ -227,7 +227,7 @@ def test_sets_are_joined_with_their_episodes():
             "Row 3 of the actions from the expert",
         ),
         (Counter(), lambda seen: None, {}, ValueError, "Row 0 of the actions from the expert"),
-        (Counter(), lambda seen: (0, None, 1), {}, ValueError, "from the expert has shape"),
+        (Counter(), lambda seen: (0, None, 1), {}, ValueError, "from the expert does not fit"),
         (Counter(), QLearning(gym.make("FrozenLake-v1")), {}, ValueError, "acts in Discrete.4."),
         (Counter(), None, {"episodes": 1}, ValueError, "either episodes= or steps="),
         (Counter(), None, {"side_cameras": True}, ValueError, "needs LaneKeeping"),

@@ -4,6 +4,7 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
@@ -13,7 +14,10 @@ from strategies import codings
 from gym_features.coders import TileCoder, coder_from_settings
 from gym_features.wrappers.coding import CODINGS
 
-SCALING = [coding.coder_class for kind, coding in CODINGS.items() if kind != "one-hot"]
+SCALING = [
+    CODINGS[kind].coder_class
+    for kind in ("tiles", "coarse", "aggregation", "radial", "fourier", "polynomial")
+]
 
 
 @settings(max_examples=150)
@@ -25,7 +29,12 @@ def test_codes_lie_in_the_space_and_agree_however_they_are_made(coding):
     observations = [space.sample() for _ in range(6)]
     singles = [coder.encode(observation) for observation in observations]
     assert all(code in coder.output_space for code in singles)
-    assert coder.features(observations[0]).shape == (coder.n_features,)
+    features = coder.features(observations)
+    assert (features.shape, features.dtype) == ((6, coder.n_features), float)
+    for observation, indices, row in zip(
+        observations, coder.indices(observations), features, strict=True
+    ):
+        assert indices.tolist() == coder.indices(observation).tolist() == row.nonzero()[0].tolist()
     assert coder.mean_squared_length > 0
 
     batch = concatenate(space, observations, create_empty_array(space, 6))
@@ -72,7 +81,33 @@ def test_spaces_that_cannot_be_coded_are_refused():
         TileCoder(space=spaces.Dict(words=spaces.Text(5)))
     with pytest.raises(ValueError, match="100,800 dimensions"):
         TileCoder(space=spaces.Box(0, 255, (210, 160, 3), np.uint8))
-    with pytest.raises(ValueError, match="holds batches"):
-        TileCoder(space=spaces.Tuple([spaces.Discrete(2)])).encode([(np.zeros(3),)] * 2)
     with pytest.raises(ValueError, match=r"keys \['b'\]"):
         TileCoder(space=spaces.Dict(a=spaces.Discrete(2), b=spaces.Discrete(2))).encode({"a": 1})
+
+
+def test_features_count_without_overflow_and_indices_find_their_weights():
+    coder = TileCoder(0, 1, tilings=2, tiles=1, offsets=[0, 0.5])
+    features = coder.features(np.full(1000, 0.75))
+    assert np.diag(features.T @ features).tolist() == [1000, 0, 0, 1000]
+    assert (coder.encode(0.75).tolist(), coder.indices(0.75).tolist()) == ([0, 1], [0, 3])
+
+
+@pytest.mark.parametrize("kind", SCALING)
+def test_a_meshgrid_keeps_its_axes(kind):
+    coder = kind([0, 0], [1, 1])
+    grid = np.stack(np.meshgrid([0.1, 0.5, 0.9], [0.2, 0.7]), axis=-1)
+    for method in (coder.encode, coder.features, coder.indices):
+        np.testing.assert_array_equal(method(grid)[1, 2], method(np.array([0.9, 0.7])))
+
+
+def test_observations_are_taken_in_the_forms_that_people_write():
+    coder = TileCoder(space=spaces.Box(0, 1, (1,)))
+    expected = coder.encode(np.array([0.5]))
+    for form in (0.5, np.float32(0.5), np.array(0.5), [0.5], (0.5,), [[0.5]]):
+        np.testing.assert_array_equal(coder.encode(form, allow_batch=False), expected)
+
+    coder = TileCoder(space=spaces.Dict(a=spaces.Box(0, 1, (2,)), b=spaces.Discrete(3)))
+    steps = [{"a": np.array([0.1, 0.9]), "b": 2}, {"a": np.array([0.6, 0.3]), "b": 0}]
+    expected = coder.encode(np.array([[0.1, 0.9, 2], [0.6, 0.3, 0]]))
+    for form in (steps, pd.Series(steps, [7, 3]), pd.DataFrame(steps)):
+        np.testing.assert_array_equal(coder.encode(form), expected)

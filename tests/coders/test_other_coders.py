@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from gym_features.coders import AggregationCoder, FourierCoder, OneHotCoder, RadialCoder, TableCoder
+from gym_features.coders import (
+    AggregationCoder,
+    FourierCoder,
+    OneHotCoder,
+    PolynomialCoder,
+    RadialCoder,
+    TableCoder,
+    coder_from_settings,
+)
 
 BLACKJACK = spaces.Tuple([spaces.Discrete(32), spaces.Discrete(11), spaces.Discrete(2)])
 
@@ -101,3 +109,20 @@ def test_fourier_features_are_cosines(coupling):
     expected = np.cos(np.pi * (points + 1) / 4 @ vectors.T)
     np.testing.assert_allclose(coder.encode(points), expected, atol=1e-6)
     np.testing.assert_array_equal(coder.coefficients, vectors)
+
+
+def test_fourier_steps_shrink_with_frequency_but_not_in_format_1():
+    coder = FourierCoder([0, 0], [1, 1], order=4)
+    scales = dict(zip(map(tuple, coder.coefficients.tolist()), coder.step_scales, strict=True))
+    assert (scales[0, 0], scales[0, 1], scales[2, 0], scales[3, 4]) == (1, 1, 0.5, 0.2)
+    older = {name: value for name, value in coder.settings().items() if name != "step_scaling"}
+    assert coder_from_settings(older).step_scales is None
+
+
+def test_polynomial_features_are_products_of_powers():
+    powers = np.array(list(itertools.product(range(4), repeat=2)))
+    points = np.random.default_rng(0).uniform(-1, 3, (20_000, 2))
+    expected = (((points[:, None] + 1) / 4) ** powers).prod(axis=2)
+    coder = PolynomialCoder([-1, -1], [3, 3], order=3)
+    np.testing.assert_allclose(coder.features(points), expected, atol=1e-6)
+    assert coder.mean_squared_length == pytest.approx((expected**2).sum(axis=1).mean(), 0.02)

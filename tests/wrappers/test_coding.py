@@ -1,3 +1,4 @@
+import inspect
 import warnings
 
 import gymnasium as gym
@@ -44,6 +45,12 @@ def test_one_warning_names_the_unbounded_dimensions():
     assert env.reset(seed=0)[0] in env.observation_space
     with warnings.catch_warnings(action="error"):
         gf.TileCoding(gym.make("CartPole-v1"), low=[None, -3, None, -3], high=[None, 3, None, 3])
+
+
+def test_the_arguments_are_shown_and_a_misspelt_one_is_named():
+    assert {"env", "tilings", "low", "keys"} < set(inspect.signature(gf.TileCoding).parameters)
+    with pytest.raises(TypeError, match="Did you mean 'tilings'"):
+        gf.TileCoding(gym.make("MountainCar-v0"), num_tilings=4)
 
 
 def test_a_batch_from_a_single_environment_is_refused():

@@ -6,6 +6,7 @@ from gymnasium.vector import AutoresetMode
 import gym_features as gf
 
 NAMES = ["TileCoding", "CoarseCoding", "StateAggregation", "OneHot", "RadialBasis", "FourierBasis"]
+NAMES += ["PolynomialBasis"]
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)

@@ -9,18 +9,16 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from gym_features.envs.compiled.dynamics import reset_dynamics, step_dynamics
 from gym_features.envs.compiled.env import CompiledEnv
 from gym_features.envs.compiled.twins import TWINS, Twin
 from gym_features.jit import compiled, records
 from gym_features.jit.randomness import address_of, generator_at
+from gym_features.wrappers.stack import method_of
 
 NO_LIMIT = 2**62
-# By package and name, since importing the RL Zoo puts its own class in the place of Gymnasium's.
-# That differs only in not reporting a truncation on a step that terminates, which changes nothing.
-_TIME_LIMITS = {("gymnasium", "TimeLimit"), ("rl_zoo3", "PatchedTimeLimit")}
-_FROM_MAKE = _TIME_LIMITS | {("gymnasium", "OrderEnforcing"), ("gymnasium", "PassiveEnvChecker")}
 
 
 @compiled
@@ -112,36 +110,44 @@ def simulation_of(stack: Sequence[Any]) -> Simulation | None:
         return None
     if not all(is_from_make(wrapper) and is_unpatched(wrapper) for wrapper in wrappers):
         return None
+    if method_of(env, "action_masks"):
+        return None
     if twin is None:
         inherits = kind.step is CompiledEnv.step and kind.reset is CompiledEnv.reset
         dynamics = env.dynamics if inherits and is_unpatched(env, CompiledEnv) else None
     else:
         standard = env.action_space.start == 0 and env.observation_space.dtype in (np.float32, int)
         dynamics = twin.read_dynamics(env) if standard and is_unpatched(env) else None
-    time_limits = [wrapper for wrapper in wrappers if _origin(wrapper) in _TIME_LIMITS]
+    time_limits = [wrapper for wrapper in wrappers if type(wrapper) in _time_limits()]
     return None if dynamics is None else Simulation(env, dynamics, twin, time_limits)
 
 
 def is_from_make(wrapper: Any) -> bool:
-    """Whether this is of a class that `gym.make` puts around every environment."""
-    return _origin(wrapper) in _FROM_MAKE
+    """Whether `gym.make` adds it. Any other must see each step, even one that only logs."""
+    return type(wrapper) in (OrderEnforcing, PassiveEnvChecker, *_time_limits())
 
 
-def _origin(wrapper: Any) -> tuple[str, str]:
-    return type(wrapper).__module__.partition(".")[0], type(wrapper).__name__
+def _time_limits() -> tuple[type, ...]:
+    """Importing the RL Zoo puts its own subclass in the place of Gymnasium's.
+
+    That differs only in not reporting a truncation on a terminal step, which changes nothing.
+    """
+    zoo = sys.modules.get("rl_zoo3.gym_patches")
+    return (zoo.PatchedTimeLimit, *zoo.PatchedTimeLimit.__bases__) if zoo else (TimeLimit,)
 
 
 def is_unpatched(instance: Any, kind: type | None = None) -> bool:
     """Whether each method of the class is still the one from its own file, on `instance` too."""
     kind = kind or type(instance)
-    methods = _original_methods(kind, tuple(filter(callable, vars(kind).values())))
+    own = (member for name, member in vars(kind).items() if name != "__init__")
+    methods = _original_methods(kind, tuple(filter(callable, own)))
     return methods is not None and methods.isdisjoint(vars(instance))
 
 
 @functools.lru_cache(maxsize=256)
 def _original_methods(kind: type, own: tuple[Any, ...]) -> frozenset[str] | None:
     """The names of all of a class's methods, or None if one of its `own` comes from elsewhere."""
-    home = vars(sys.modules[kind.__module__])
+    home = getattr(sys.modules.get(kind.__module__), "__dict__", None)
     original = all(
         isinstance(method, type | staticmethod)
         or (inspect.isfunction(method) and method.__globals__ is home)
