@@ -37,6 +37,7 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
+        "Diverged": "agents.linear.values",
         "PreviousAction": "wrappers.previous_action",
         "agents": "agents",
         "compare": "experiments.comparison",
@@ -49,6 +50,7 @@ __getattr__, __dir__ = lazy_exports(
         "policy_values": "envs.exact",
         "record": "experiments.recording",
         "report": "experiments.comparison",
+        "rules": "rules",
         "train": "experiments.training",
         "vector": "vector",
     },

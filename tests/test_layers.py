@@ -4,7 +4,7 @@ from pathlib import Path
 import gym_features
 
 RANKS = {"coders": 1, "wrappers": 2, "envs": 2, "agents": 3, "experiments": 4, "cli": 5}
-FRONT_DOORS = {"__init__.py", "__main__.py", "vector.py"}
+FRONT_DOORS = {"__init__.py", "__main__.py", "rules.py", "vector.py"}
 
 
 def test_imports_point_one_way():

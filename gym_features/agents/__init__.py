@@ -1,19 +1,38 @@
 """Agents. Those that need torch are imported at first use."""
 
+from gym_features.agents.actor_critic import ActorCritic
+from gym_features.agents.differential_sarsa import DifferentialSarsa
+from gym_features.agents.double_q_learning import DoubleQLearning
 from gym_features.agents.dyna import DynaQ
+from gym_features.agents.emphatic_td import EmphaticTD
+from gym_features.agents.expected_sarsa import ExpectedSarsa
 from gym_features.agents.exploration import Boltzmann, EpsilonGreedy, RandomNoise
+from gym_features.agents.gradient_td import GradientTD
+from gym_features.agents.linear.values import Diverged
 from gym_features.agents.linear_td import LinearTD
+from gym_features.agents.lstd import LSTD
+from gym_features.agents.n_step_sarsa import NStepSarsa
+from gym_features.agents.n_step_td import NStepTD
 from gym_features.agents.q_learning import QLearning
-from gym_features.agents.sarsa import ExpectedSarsa, Sarsa
+from gym_features.agents.sarsa import Sarsa
 from gym_features.agents.sweeping import PrioritizedSweeping
 from gym_features.lazy import lazy_exports
 
 __all__ = [
+    "LSTD",
+    "ActorCritic",
     "Boltzmann",
+    "DifferentialSarsa",
+    "Diverged",
+    "DoubleQLearning",
     "DynaQ",
+    "EmphaticTD",
     "EpsilonGreedy",
     "ExpectedSarsa",
+    "GradientTD",
     "LinearTD",
+    "NStepSarsa",
+    "NStepTD",
     "PrioritizedSweeping",
     "QLearning",
     "RandomNoise",

@@ -14,9 +14,9 @@ from gym_features.agents.linear.choosing import (
     EPSILON_GREEDY,
     RANDOM_NOISE,
     Explorer,
+    Schedule,
     apply_mask,
 )
-from gym_features.agents.linear.schedule import Schedule
 from gym_features.checks import number, one_of, whole_number
 from gym_features.jit import bind
 

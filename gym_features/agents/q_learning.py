@@ -1,51 +1,38 @@
-"""Q-learning (Watkins, 1989; Sutton and Barto, sections 6.5 and 12.10).
+"""Q-learning, and Watkins's Q(lambda) (Watkins, 1989; Sutton and Barto, sections 6.5 and 12.10).
 
-Q(S, A) <- Q(S, A) + alpha [R + gamma max_a Q(S', a) - Q(S, A)]
+delta = R + gamma max_a Q(S', a) - Q(S, A)
+
+With lambda = 0:   w <- w + alpha delta x
+
+Otherwise:         z <- gamma lambda z + (1 - alpha gamma lambda z.x) x
+                   w <- w + alpha (delta + drift) z - alpha drift x
+
+x is the feature vector of (S, A), and drift is how far Q(S, A) has moved since the last step. With
+accumulating or replacing traces, z gains x in the plain way, and drift is 0.
+An exploratory action first sets z to 0: what follows it says nothing about the greedy steps before.
 """
 
-from typing import NamedTuple
-
-from gym_features.agents.linear.choosing import largest
-from gym_features.agents.linear.control import ControlAgent
-from gym_features.agents.linear.learner import Learner, Situation, Step
-from gym_features.jit import compiled, kernel
+from gym_features.agents.rules import ControlAgent, Learner, Step, Table, Traced, Traces, largest
 
 
-@kernel
-def q_update(learner: Learner, step: Step) -> None:
-    learner.evaluate(step.next)
-    best = 0.0 if step.terminated else largest(step.next.action_values)
-    learner.update(step, step.action, best)
+class QLearning(Traced, ControlAgent, name="q-learning"):
+    """Off-policy control: learns the greedy policy's values, however it explores."""
 
+    q = Table()
+    traces = Traces(adds=1)
 
-@compiled
-class QLearningRule(NamedTuple):
-    def act(self, learner: Learner, situation: Situation) -> int:
-        return learner.act(situation)
-
-    def learn(self, learner: Learner, step: Step) -> int:
-        # Watkins: what follows an exploratory action says nothing about the greedy steps before it.
-        values_when_chosen = step.next.action_values
-        if step.traces.tally[0].count and values_when_chosen[step.action] < largest(
-            values_when_chosen
-        ):
-            step.traces.clear()
-        q_update(learner, step)
-        return learner.act(step.next) if _may_have_moved(step) else learner.choose(step.next)
-
-
-@kernel
-def _may_have_moved(step: Step) -> bool:
-    """Whether the update can have reached the values of S'. In a table it seldom does."""
-    rows, next_rows = step.features.rows, step.next.features.rows
-    apart = len(rows) == len(next_rows) == 1 and rows[0] != next_rows[0]
-    return not apart or step.traces.tally[0].count > 0
-
-
-class QLearning(ControlAgent, name="q-learning"):
-    """Off-policy control: learns the greedy policy's values, however it explores.
-
-    With `trace_decay` above 0 it is Watkins's Q(lambda). See `ControlAgent` for the arguments.
-    """
-
-    rule = QLearningRule()
+    @staticmethod
+    def rule(agent: Learner, t: Step) -> int:
+        q, z, alpha = agent.q, agent.traces, agent.step_size
+        value, next_value = q.value(t.features, t.action), q.best_value(t.next)
+        error = t.reward + agent.gamma * next_value - value
+        if agent.trace_decay == 0:
+            q.add(t.features, t.action, alpha * error)
+        else:
+            if t.features.action_values[t.action] < largest(t.features.action_values):
+                z.clear()
+            drift = z.drift(value, next_value)
+            z.mark(t.features, t.action, alpha)
+            z.sweep(q, alpha * (error + drift))
+            q.add(t.features, t.action, -alpha * drift)
+        return agent.next_action(t)

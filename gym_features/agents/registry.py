@@ -1,7 +1,9 @@
 """Every agent class by its name: on the command line, in an experiment and in a saved file."""
 
+import difflib
 import importlib
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
 from gym_features.checks import one_of
@@ -9,7 +11,23 @@ from gym_features.jit import is_ours
 
 # These define themselves only when asked for, since they import torch.
 _NEEDING_TORCH = {"dqn": "DQN", "bc": "BehaviorCloning", "dagger": "DAgger"}
-_classes: dict[str, type["Registered"]] = {}
+_classes: list[type["Registered"]] = []
+# What the book and other libraries call our settings.
+_SYNONYMS = {
+    "learning_rate": ("alpha", "lr", "step_size"),
+    "exploration": ("epsilon", "eps", "temperature", "epsilon_decay", "exploration_fraction"),
+    "gamma": ("discount", "discount_factor"),
+    "trace_decay": ("lam", "lambda", "lambda_", "lambd", "lmbda"),
+    "n_steps": ("n",),
+    "planning_steps": ("n", "n_steps"),
+    "bonus": ("kappa",),
+    "threshold": ("theta",),
+    "average_reward_rate": ("beta",),
+    "correction_learning_rate": ("beta",),
+    "regularization": ("epsilon",),
+    "behavior": ("behaviour", "behavior_policy"),
+    "policy": ("target", "target_policy"),
+}
 
 
 class Registered:
@@ -23,6 +41,7 @@ class Registered:
         controls: Whether it learns to act, as opposed to predicting under a given policy.
         needs_menu: Whether its actions must be Discrete.
         needs: Whether its observations must be a "table"'s states, "features", or "nothing".
+        usual_settings: What `train` gives it on a task that nobody has tuned for.
     """
 
     agent_name: ClassVar[str]
@@ -30,34 +49,53 @@ class Registered:
     controls: ClassVar[bool] = True
     needs_menu: ClassVar[bool] = True
     needs: ClassVar[Literal["table", "features", "nothing"]] = "nothing"
+    is_network: ClassVar[bool] = False
+    file_name: ClassVar[str] = "agent.npz"
+    usual_settings: ClassVar[Mapping[str, Any]] = {}
 
     def __init_subclass__(cls, name: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         ours = is_ours(cls.__module__)
         if ours and name is None:  # a base of others
             return
-        # A class that cloudpickle rebuilds gets its attributes only after this.
-        name = name or cls.__name__
-        if not ours and _is_taken(name):
-            raise ValueError(f"{name!r} is the name of a built-in agent. Choose another.")
-        cls.agent_name = name
-        _classes[name] = cls
+        cls.agent_name = name or cls.__name__
+        if not ours and cls.agent_name in _our_titles():
+            raise ValueError(f"{cls.agent_name!r} is the name of a built-in agent. Choose another.")
+        _classes.append(cls)
 
 
-def _is_taken(name: str) -> bool:
-    return name in _NEEDING_TORCH or (name in _classes and is_ours(_classes[name].__module__))
+class UnknownSetting(TypeError, ValueError):
+    pass
+
+
+def refuse_unknown(owner: str, given: Iterable[str], known: Iterable[str]) -> None:
+    """Raise if a name that was `given` is not `known`, and say which was probably meant."""
+    known = list(known)
+    for name in (name for name in given if name not in known):
+        meant = [each for each in known if name in _SYNONYMS.get(each, ())]
+        meant = meant or difflib.get_close_matches(name, known, n=1)
+        example = "EpsilonGreedy(0.1)" if meant[:1] == ["exploration"] else ""
+        hint = f" Did you mean {meant[0]}={example}?" if meant else ""
+        raise UnknownSetting(f"{owner} has no setting {name!r}.{hint} It has: {', '.join(known)}.")
+
+
+def _our_titles() -> dict[str, str]:
+    ours = {kind.agent_name: kind.__name__ for kind in _classes if is_ours(kind.__module__)}
+    return ours | _NEEDING_TORCH
 
 
 def agent_names() -> list[str]:
     """The names of our agents, and of users' that have been defined. This imports nothing."""
-    return list(dict.fromkeys([*_classes, *_NEEDING_TORCH]))
+    return list(dict.fromkeys([*_our_titles(), *(kind.agent_name for kind in _classes)]))
 
 
 def agent_class(name: str) -> Any:
     """The class that is registered under `name`."""
     if one_of("agent", name, agent_names()) in _NEEDING_TORCH:
         return getattr(importlib.import_module("gym_features.agents"), _NEEDING_TORCH[name])
-    return _classes[name]
+    # Unpickling a script's class can leave a stray copy, so the one in its module comes first.
+    named = [kind for kind in reversed(_classes) if kind.agent_name == name]
+    return max(named, key=lambda k: getattr(sys.modules.get(k.__module__), k.__name__, None) is k)
 
 
 def lineage(kind: type) -> list[str]:
@@ -69,8 +107,7 @@ def saved_class(header: Mapping[str, Any]) -> Any:
     """The class of a saved agent, among those already defined: a file never causes an import."""
     title = header.get("agent")
     # Format 1 holds only the class's own name.
-    ours = {kind.__name__: name for name, kind in _classes.items() if _is_taken(name)}
-    ours |= {title: name for name, title in _NEEDING_TORCH.items()}
+    ours = {title: name for name, title in _our_titles().items()}
     name = header.get("name") or ours.get(str(title), title)
     if name not in agent_names():
         raise ValueError(

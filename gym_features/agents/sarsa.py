@@ -1,58 +1,38 @@
-"""SARSA and Expected SARSA (Sutton and Barto, sections 6.4, 6.6 and 12.7).
+"""True online SARSA(lambda) (Sutton and Barto, sections 6.4 and 12.7).
 
-Q(S, A) <- Q(S, A) + alpha [R + gamma Q(S', A') - Q(S, A)]
-Q(S, A) <- Q(S, A) + alpha [R + gamma sum_a pi(a | S') Q(S', a) - Q(S, A)]
+delta = R + gamma Q(S', A') - Q(S, A)
+
+With lambda = 0:   w <- w + alpha delta x
+
+Otherwise:         z <- gamma lambda z + (1 - alpha gamma lambda z.x) x
+                   w <- w + alpha (delta + drift) z - alpha drift x
+
+x is the feature vector of (S, A), and drift is how far Q(S, A) has moved since the last step. With
+accumulating or replacing traces, z gains x in the plain way, and drift is 0.
 """
 
-from typing import NamedTuple
-
-from gym_features.agents.linear.control import ControlAgent
-from gym_features.agents.linear.learner import Learner, Situation, Step
-from gym_features.jit import compiled
+from gym_features.agents.rules import ControlAgent, Learner, Step, Table, Traced, Traces
 
 
-@compiled
-class SarsaRule(NamedTuple):
-    def act(self, learner: Learner, situation: Situation) -> int:
-        return learner.act(situation)
+class Sarsa(Traced, ControlAgent, name="sarsa"):
+    """On-policy control: learns the values of the policy that it follows, exploration included."""
 
-    def learn(self, learner: Learner, step: Step) -> int:
-        next_action = learner.act(step.next)
-        if step.next_action >= 0:
-            next_action = step.next_action
-        next_value = 0.0 if step.terminated else step.next.action_values[next_action]
-        learner.update(step, step.action, next_value)
+    trace_decay: float = 0.9
+
+    q = Table()
+    traces = Traces(adds=1)
+
+    @staticmethod
+    def rule(agent: Learner, t: Step) -> int:
+        q, z, alpha = agent.q, agent.traces, agent.step_size
+        next_action = agent.next_action(t)
+        value, next_value = q.value(t.features, t.action), t.next.action_values[next_action]
+        error = t.reward + agent.gamma * next_value - value
+        if agent.trace_decay == 0:
+            q.add(t.features, t.action, alpha * error)
+        else:
+            drift = z.drift(value, next_value)
+            z.mark(t.features, t.action, alpha)
+            z.sweep(q, alpha * (error + drift))
+            q.add(t.features, t.action, -alpha * drift)
         return next_action
-
-
-@compiled
-class ExpectedSarsaRule(NamedTuple):
-    def act(self, learner: Learner, situation: Situation) -> int:
-        return learner.act(situation)
-
-    def learn(self, learner: Learner, step: Step) -> int:
-        next_action = learner.act(step.next)
-        values, now = step.next.action_values, learner.clock[0].steps
-        expected = learner.explorer.expected_value(values, now, learner.stream)
-        learner.update(step, step.action, 0.0 if step.terminated else expected)
-        return next_action
-
-
-class Sarsa(ControlAgent, name="sarsa"):
-    """On-policy control: learns the values of the policy that it follows, exploration included.
-
-    See `ControlAgent` for the arguments.
-    """
-
-    rule = SarsaRule()
-    default_trace_decay = 0.9
-
-
-class ExpectedSarsa(ControlAgent, name="expected-sarsa"):
-    """SARSA that averages over its next action instead of sampling it.
-
-    See `ControlAgent` for the arguments.
-    """
-
-    rule = ExpectedSarsaRule()
-    default_trace_decay = 0.9

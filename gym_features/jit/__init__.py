@@ -22,7 +22,9 @@ from gym_features.jit.kernels import (
     long_loops,
     optional_method,
 )
+from gym_features.jit.properties import with_first
 from gym_features.jit.user_code import is_ours
+from gym_features.jit.views import view
 
 __all__ = [
     "Bound",
@@ -40,4 +42,6 @@ __all__ = [
     "optional_method",
     "records",
     "trailing_zeros",
+    "view",
+    "with_first",
 ]

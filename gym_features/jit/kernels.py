@@ -17,6 +17,8 @@ from numba.core.typing.templates import (
 )
 from numba.extending import lower_builtin, overload, register_jitable
 
+from gym_features.jit.views import given_type, given_value
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels do without reference counting (`_nrt`), which would cost more than their arithmetic.
@@ -169,7 +171,8 @@ def _call_template(struct: Any, method: Any) -> type:
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
             function = self.context.resolve_value_type(method)
-            return function.get_call_type(self.context, (struct, *arguments), keywords).as_method()
+            signature = function.get_call_type(self.context, (struct, *arguments), keywords)
+            return signature.replace(return_type=given_type(signature)).as_method()
 
     @lower_builtin(Call.key, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -179,6 +182,6 @@ def _call_template(struct: Any, method: Any) -> type:
         context.add_linking_libs(getattr(implementation, "libs", ()))
         if len(arguments) < len(signature.args):  # Numba leaves out a receiver that has no fields
             arguments = [context.make_tuple(builder, struct, []), *arguments]
-        return implementation(builder, arguments)
+        return given_value(builder, signature, implementation(builder, arguments))
 
     return Call

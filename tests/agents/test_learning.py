@@ -142,11 +142,11 @@ def test_divergence_stops_the_run_and_nothing_broken_is_saved(tmp_path):
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda: QLearning(Script([(1, np.nan, False, False)])).learn(1), "reward that is NaN"),
+        (lambda: QLearning(Script([(1, np.nan, False, False)])).learn(1), "reward must be"),
         (lambda: QLearning(Script([(4, 0.0, False, False)])).learn(1), "is 4.*from 0 to 3"),
         (lambda: QLearning(Script([(np.ones(2), 0.0, False, False)])).learn(1), "shape"),
         (lambda: QLearning(Script([], mask=[0, 0, 0])).learn(1), "allows no action"),
-        (lambda: QLearning(Script([], mask=[1])).learn(1), "3 actions"),
+        (lambda: QLearning(Script([], mask=[1])).learn(1), "3 entries"),
         (lambda: QLearning(Script([])).update(0, 3, 0.0, 1), "action"),
         (
             lambda: Sarsa(tiled_car(dense=True)).update(np.ones(648), 0, 0.0, np.ones(648)),

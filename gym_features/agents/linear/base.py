@@ -1,41 +1,92 @@
-"""What users do with a TD or planning agent: learn, save and load."""
+"""What every compiled agent shares: settings, declared arrays, learning and saving."""
 
-from collections.abc import Callable
-from typing import Any, Self
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, dataclass_transform
 
 import numpy as np
+from gymnasium import spaces
 
-from gym_features.agents.linear import saving
-from gym_features.agents.linear.lanes import IDLE
-from gym_features.agents.linear.single_path import SinglePath
-from gym_features.agents.linear.state import ENVIRONMENT_STREAM, AgentState
-from gym_features.agents.linear.stepping import step_transition
+from gym_features.agents.exploration import NO_MASK, EpsilonGreedy, Exploration
+from gym_features.agents.linear import history, saving
+from gym_features.agents.linear.choosing import Schedule
+from gym_features.agents.linear.declaring import (
+    Declared,
+    Fixed,
+    Setting,
+    declared,
+    fixed,
+    like,
+    main_table,
+    setting,
+)
+from gym_features.agents.linear.learner import (
+    RESERVED,
+    Core,
+    Learner,
+    compiled_settings,
+    learner_class,
+    shared_player_class,
+)
+from gym_features.agents.linear.members import IDLE, Members, new_members
+from gym_features.agents.linear.policies import Policy, probabilities_of
+from gym_features.agents.linear.predicting import state_values_of
+from gym_features.agents.linear.single_path import STEP_TYPES, SinglePath, Translator
+from gym_features.agents.linear.stepping import NeedsRoom, step_one
+from gym_features.agents.linear.values import State, Step
 from gym_features.agents.linear.vector_path import VectorPath
 from gym_features.agents.playing.pacing import Pace, check_callback, progress_shown, wants_stop
-from gym_features.agents.registry import Registered
-from gym_features.checks import whole_number
+from gym_features.agents.registry import Registered, refuse_unknown
+from gym_features.checks import number, one_of, positive, whole_number
+from gym_features.coders.base import Coder
 from gym_features.coders.layout import BadObservation
 from gym_features.envs.compiled.simulation import NO_LIMIT
+from gym_features.jit import bind, fixed_length
+from gym_features.jit.randomness import new_stream
+from gym_features.pickling import writable
 from gym_features.storage import PathLike
+from gym_features.wrappers.coding import CODINGS
+from gym_features.wrappers.interface import Interface, interface_of
+from gym_features.wrappers.masks import MaskFormat
 from gym_features.wrappers.stack import is_vector
 
+# The agent's random streams, as children of its seed.
+_LEARNING, _PREDICTING, _ENVIRONMENT = range(3)
+_GREEDY = EpsilonGreedy(0.0)
+# What the constructor sets, and so a subclass cannot declare.
+_OWN = {
+    *("env", "interface", "coder", "action_space", "has_menu", "mask_format", "first_action"),
+    *("stored", "compiled", "is_learning"),
+}
 
-class LinearAgent(AgentState, Registered):
-    """An agent whose values are a table, or linear in features.
+
+class _LearningRate(Setting):
+    """A rate and its decay are one setting: a new rate is constant until it is given a decay."""
+
+    def __set__(self, agent: Any, value: Any) -> None:
+        super().__set__(agent, value)
+        vars(agent).update(final_learning_rate=None, learning_rate_steps=None)
+        agent._clock["rate_set_at"] = agent.num_timesteps
+
+
+@dataclass_transform(eq_default=False)
+class _Declaring(Registered):
+    """Tells editors and type checkers that annotated settings are the constructor's arguments."""
+
+
+class Agent(_Declaring):
+    """An agent whose rule is compiled. Derive from `ControlAgent` or `PredictionAgent`.
 
     Args:
         env: A coded environment, or one with a finite observation space; single or vector.
         learning_rate: The share of the way to its target that one update moves a value.
-        final_learning_rate, learning_rate_steps: Move the rate in a straight line to this one,
-            over the first so many steps of the agent's life.
         gamma: The discount.
-        trace_decay: Lambda, from 0 (one-step TD) to 1 (Monte Carlo). Left out, 0.9 for the two
-            SARSA agents and 0 for the rest.
-        trace: "true_online", "accumulating" or "replacing". Left out, it is "true_online", or
-            "replacing" in a vector environment.
-        trace_tolerance: A trace is dropped only once it is smaller than this.
+        final_learning_rate, learning_rate_steps: Move the rate in a straight line to this one,
+            over so many steps from when `learning_rate` was set.
         initial_value: Every value before learning. A high one makes the agent try everything.
-        masks: Whether to obey `info["action_mask"]` while learning.
+        masks: Whether to obey the environment's action masks.
         features: "linear" takes the observations themselves as the feature vectors.
         seed: Decides the agent's and the environment's random numbers.
 
@@ -44,8 +95,134 @@ class LinearAgent(AgentState, Registered):
         compiled: Whether the last `learn` took the compiled path.
     """
 
-    family = "td"
+    env: Any
+    learning_rate: float = _LearningRate(0.1, positive, compiled=False)  # type: ignore[assignment]
+    gamma: float = setting(0.99, number, 0, 1, compiled=False)
+    final_learning_rate: float | None = setting(None, number, 0)
+    learning_rate_steps: int | None = setting(None, whole_number, 1, NO_LIMIT)
+    initial_value: float = setting(0.0, compiled=False, once=True)
+    masks: bool = setting(True, compiled=False)
+    features: str = setting("auto", one_of, ("auto", "linear"), once=True)
+    seed: int | None = setting(
+        None, whole_number, 0, usual=lambda _: np.random.SeedSequence().entropy, once=True
+    )
+    trace_decay = fixed(0.0)
+    exploration = fixed(_GREEDY)
+
     needs = "features"
+
+    # The compiled hooks. docs/own-algorithm.md describes them.
+
+    @staticmethod
+    def rule(agent: Learner, t: Step) -> int | None:
+        """Learn from one step. It may return the next action; otherwise `act` chooses that."""
+        raise NotImplementedError("An agent's class needs a `rule`.")
+
+    @staticmethod
+    def end_episode(agent: Learner, t: Step) -> None:
+        """Runs after the rule has had an episode's last step."""
+
+    @staticmethod
+    def has_room(agent: Learner, steps: int) -> bool:
+        """False has `make_room` run in Python, before each member's next step: `steps` in all."""
+        return True
+
+    @staticmethod
+    def ratio(agent: Learner, action: int) -> float:
+        return 1.0
+
+    @staticmethod
+    def shift_old_value(agent: Learner, state: State, action: int, sign: float) -> None:
+        """Runs before (+1) and after (-1) the step of a vector's member, which is in `state`."""
+
+    # The hooks in Python.
+
+    def set_up(self) -> None:
+        """Runs once the settings are known, before the declared arrays are made."""
+
+    def check_settings(self) -> None:
+        """Raise ValueError if the settings do not go together."""
+        if self.final_learning_rate is not None and self.learning_rate_steps is None:
+            raise ValueError(
+                "final_learning_rate needs learning_rate_steps, the length of the decay."
+            )
+
+    def make_room(self) -> None:
+        """Enlarge or rebuild what `has_room` asks for. An override calls this one too."""
+        episodes = self.num_episodes + len(self._members.episodes)
+        self._history = history.with_room(self._history, episodes)
+        self.rebuild_kernels()
+
+    def settle(self) -> None:
+        """Runs before what was learnt is read, if a step or a setting has changed it."""
+
+    def encode_action(self, action: Any) -> int:
+        """The rule's number for an action of the environment."""
+        last = self.first_action + self.n_actions - 1
+        action = action[()] if isinstance(action, np.ndarray) else action
+        return whole_number("action", action, self.first_action, last) - self.first_action
+
+    def translator(self) -> Translator | None:
+        """What gives the environment's action, unless that is the rule's plus `first_action`."""
+        return None
+
+    @property
+    def keeps_points(self) -> bool:
+        """Whether each `State` has its `point`: the flat observation, before any coding."""
+        return self.needs == "nothing" and self.coder.kind not in CODINGS
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        for name, member in list(vars(cls).items()):
+            inherited = getattr(super(cls, cls), name, None)
+            if isinstance(member, Setting | Declared):
+                is_free = inherited is None or isinstance(inherited, Setting | Fixed | Declared)
+                if name in RESERVED | _OWN or name[0] == "_" or not (is_free or name == "weights"):
+                    raise ValueError(f"{cls.__name__} cannot declare {name!r}: the name is taken.")
+            elif isinstance(inherited, Setting) and not isinstance(member, Fixed):  # a new default
+                setattr(cls, name, own := copy.copy(inherited))
+                own.default = member
+        super().__init_subclass__(**keywords)
+        if cls.__init__ is Agent._init or hasattr(cls.__init__, "__signature__"):  # not a user's
+            cls.__init__ = _constructor(cls)  # type: ignore[method-assign]
+
+    def _init(self, env: Any, *arguments: Any, **given: Any) -> None:
+        kind = type(self)
+        settings, held = declared(kind, Setting), declared(kind, Fixed)
+        refuse_unknown(kind.__name__, given.keys() - held.keys(), settings)
+        positional = dict(zip(_positional(settings), arguments, strict=False))
+        if len(positional) < len(arguments) or positional.keys() & given.keys():
+            raise TypeError(f"Give each of {kind.__name__}'s settings once, by its name.")
+        given |= positional
+
+        self.env = None if isinstance(env, Interface) else env
+        self.interface = env if self.env is None else self._interface_of(env, given)
+        self.coder, self.action_space = self.interface.coder, self.interface.action_space
+        self.has_menu = isinstance(self.action_space, spaces.Discrete)
+        self.mask_format = MaskFormat(self.action_space)
+        self.n_actions = max(self.mask_format.width, 1)  # of other actions, their parts' choices
+        self.first_action = int(self.action_space.start) if self.has_menu else 0
+        self._check_needs()
+
+        self.compiled = self.is_learning = self._is_unsettled = False
+        self._clock, self._history = history.new_clock(1.0), history.new_history()
+        for name, value in (
+            {name: each.default for name, each in settings.items()} | given
+        ).items():
+            setattr(self, name, value)
+        self.check_settings()
+        self._clock["scale"] = max(1.0, abs(self.initial_value))
+        self._stream = new_stream(self._child_seed(_LEARNING))
+        self._predict_stream = new_stream(self._child_seed(_PREDICTING))
+        self.stored: dict[str, Any] = {}
+        self.set_up()
+        for name, each in self._declared(per_episode=False).items():
+            self.stored[name] = each.new(self, 1)
+        states = self.coder.n_features * self.interface.is_table
+        self._blocked = np.zeros((states, self.n_actions), bool)
+        self._start_members(1)
+
+    if not TYPE_CHECKING:  # which makes up a constructor from the settings
+        __init__ = _init
 
     def learn(
         self,
@@ -54,13 +231,15 @@ class LinearAgent(AgentState, Registered):
         progress_bar: bool = False,
         *,
         episodes: int | None = None,
-        callback_interval: int = 1000,
+        callback_interval: int | None = None,
+        callback_episodes: int | None = None,
         compiled: bool = True,
     ) -> Self:
         """Start a new episode, and learn for so many more steps or episodes, whichever end first.
 
         Args:
-            callback: Gets the agent every `callback_interval` steps; returning False stops the run.
+            callback: Gets the agent every `callback_interval` steps, or `callback_episodes`
+                episodes; given neither, every 1,000 steps. Returning False stops the run.
             compiled: False forces the Gym path, which gives the same result more slowly.
         """
         if total_timesteps is None and episodes is None:
@@ -68,42 +247,45 @@ class LinearAgent(AgentState, Registered):
         if self.env is None:
             raise ValueError("The agent has no environment. Call agent.set_env(agent.wrap(env)).")
         check_callback(callback)
-        begun = np.array([self.num_timesteps, self.num_episodes])
-        budget = [
-            NO_LIMIT if amount is None else whole_number(name, amount, 0, NO_LIMIT)
-            for name, amount in (("total_timesteps", total_timesteps), ("episodes", episodes))
-        ]
-        last_step, last_episode = (begun + budget).tolist()
-        interval = whole_number("callback_interval", callback_interval, 1, NO_LIMIT)
-        next_call = self.num_timesteps + interval if callback else last_step + 1
-        if min(budget) and self.stepper.learner.step_size.at(self.num_timesteps) == 0:
+        if callback_interval is None and callback_episodes is None:
+            callback_interval = 1000
+        # Each of these arrays holds steps, then episodes.
+        budget = _counts(0, total_timesteps=total_timesteps, episodes=episodes)
+        every = _counts(1, callback_interval=callback_interval, callback_episodes=callback_episodes)
+        begun = now = self._now()
+        last = begun + budget
+        next_call = begun + every if callback else last + 1
+        if budget.all() and self._step_sizes(1.0).at(now[0] - self._clock["rate_set_at"][0]) == 0:
             raise ValueError(
                 "The learning rate has decayed to 0, so nothing more would be learnt. Set a rate "
-                "to go on with, such as agent.final_learning_rate = 0.01."
+                "to go on with, such as agent.learning_rate = 0.01, or a final_learning_rate."
             )
-        by_episodes = int(total_timesteps is None)
+        unit = int(total_timesteps is None)
 
         path, pace = self._start_path(compiled), Pace()
         self.is_learning = True
         try:
             with (
                 self.interface.learning(),
-                progress_shown(progress_bar, budget[by_episodes], "Learning") as show,
+                progress_shown(progress_bar, int(budget[unit]), "Learning") as show,
             ):
-                while (now := self.num_timesteps) < last_step and self.num_episodes < last_episode:
-                    until = min(now + pace.steps, next_call, last_step)
-                    with pace.timing(until - now):
-                        path.run(until, last_episode)
+                while (now < last).all():
+                    until, last_episode = np.minimum(last, next_call).tolist()
+                    steps = min(pace.steps, until - self.num_timesteps)
+                    self._is_unsettled = True
+                    with pace.timing(steps):
+                        path.run(self.num_timesteps + steps, last_episode)
                     self.interface.follow_statistics()
-                    show(self._clock.item()[by_episodes] - int(begun[by_episodes]))
-                    if callback and self.num_timesteps >= next_call:
-                        next_call += interval * (1 + (self.num_timesteps - next_call) // interval)
+                    now = self._now()
+                    show(int(now[unit] - begun[unit]))
+                    if (now >= next_call).any():
+                        next_call += every * (1 + (now - next_call) // every)
                         if wants_stop(callback, self):
                             break
                         path.reconsider()
         finally:
             self.is_learning = False
-            self._start_lanes(1)
+            self._start_members(1)
         return self
 
     def update(
@@ -120,7 +302,7 @@ class LinearAgent(AgentState, Registered):
     ) -> Any:
         """Learn from one step of the user's own loop.
 
-        Traces carry on while each observation is the previous call's next one.
+        The episode carries on while each observation is the previous call's next one.
 
         Args:
             action_masks: The mask of the next observation.
@@ -130,35 +312,32 @@ class LinearAgent(AgentState, Registered):
             The action to take next, exploration included, or None if the episode has ended.
         """
         self.interface.follow_statistics()
-        layout = self.interface.reader.layout
+        layout, translate = self.interface.reader.layout, self.translator()
         point = np.array(layout.point(observation), float)
         next_point = np.array(layout.point(next_observation), float)
-        continues = point.tobytes() == self._latest_point
-        legal = self.legal(action_masks)
-        given = -1 if next_action is None else self._action_index(next_action)
-        if given >= 0 and legal.size and not legal[given] and not terminated:
+        taken, legal = self.encode_action(action), self.legal(action_masks)
+        given = IDLE if next_action is None else self.encode_action(next_action)
+        if given != IDLE and self.has_menu and legal.size and not legal[given] and not terminated:
             raise ValueError(f"next_action is {next_action}, which action_masks forbids.")
-        outcome = (
-            self._action_index(action),
-            float(reward),
-            bool(terminated),
-            bool(truncated),
-            given,
-        )
-        self._latest_point = b""
-        try:
-            chosen = self.call_cached(
-                step_transition, point, next_point, legal, continues, *outcome
-            )
-        except BadObservation:
-            raise layout.explain(np.array([point, next_point])) from None
+        outcome = float(reward), bool(terminated), bool(truncated)
+        actions, latest = self._members.episodes["action"], self._latest_point
+        self._latest_point, self._is_unsettled = b"", True
+        if actions[0] == IDLE or point.tobytes() != latest:
+            actions[0] = IDLE
+            chosen = self._take_in(point, NO_MASK, 0.0, False, False, IDLE)
+            if translate:
+                translate(chosen, observation, NO_MASK, 0)
+        actions[0] = taken
+        chosen = self._take_in(next_point, legal, *outcome, given)
         self._latest_point = next_point.tobytes()
         if chosen == IDLE:
             return None
-        if next_action is not None:
-            return next_action
-        policy = self.python_policy()
-        return policy(next_observation) if policy else chosen + self.first_action
+        own = (
+            translate(chosen, next_observation, legal, 0)
+            if translate
+            else chosen + self.first_action
+        )
+        return own if next_action is None else next_action
 
     def wrap(self, env: Any) -> Any:
         """A raw environment, single or vector, wrapped as this agent's was."""
@@ -169,7 +348,7 @@ class LinearAgent(AgentState, Registered):
         if self.is_learning:
             raise ValueError("Stop learning first: return False from the callback, then set_env.")
         self.interface = self.interface.moved_to(env)
-        self._env = env
+        self.env = env
 
     def save(self, path: PathLike) -> None:
         """Write the agent and its coder to exactly `path`, as an .npz archive."""
@@ -180,15 +359,331 @@ class LinearAgent(AgentState, Registered):
         """Open a saved agent. `env` is needed to learn more; `settings` replace the saved ones."""
         return saving.load(cls, path, env, settings)
 
-    def _action_index(self, action: Any) -> int:
-        last = self.first_action + self.n_actions - 1
-        action = action[()] if isinstance(action, np.ndarray) else action
-        return whole_number("action", action, self.first_action, last) - self.first_action
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments that are in force, as JSON data."""
+        values = {name: getattr(self, name) for name in declared(type(self), Setting)}
+        if self.learning_rate_steps is None and "final_learning_rate" in values:
+            values["final_learning_rate"] = None  # half a decay could not be loaded
+        return {k: v.settings() if isinstance(v, Exploration) else v for k, v in values.items()}
+
+    @property
+    def observation_space(self) -> spaces.Space:
+        """The space of what the wrapped environment emits, which is what `predict` takes."""
+        return self.interface.reader.input_space
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The live weights of the first table: (features, actions), or (features,) for states."""
+        if (table := main_table(type(self))) is None:
+            raise AttributeError(f"{type(self).__name__} has no table of weights.")
+        return table.__get__(self)
+
+    @weights.setter
+    def weights(self, weights: Any) -> None:
+        self.weights[...] = weights
+
+    @property
+    def num_timesteps(self) -> int:
+        return self._clock.item()[0]
+
+    @property
+    def num_episodes(self) -> int:
+        return self._clock.item()[1]
+
+    @property
+    def total_reward(self) -> float:
+        """The sum of every reward that it has learnt from."""
+        return self._clock["total_reward"].item()
+
+    @property
+    def episode_returns(self) -> np.ndarray:
+        """The undiscounted returns of the episodes that it learnt from: the latest 2^20 of them."""
+        return history.latest_episodes(self._history, self.num_episodes, "total_reward")
+
+    @property
+    def episode_lengths(self) -> np.ndarray:
+        return history.latest_episodes(self._history, self.num_episodes, "length")
+
+    @property
+    def reward_curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """Up to 1,024 evenly spaced steps of its life, and the mean reward on the way to each."""
+        return history.reward_curve(self._history, self._clock)
+
+    # The rest is for subclasses, the paths and the players.
+
+    def state(self) -> dict[str, np.ndarray]:
+        """The arrays that hold all that has been learnt."""
+        arrays = {**history.saved_history(self._history, self._clock), **self._fixed_arrays()}
+        for key, each in self._saved().items():
+            arrays |= each.saved(self, key)
+        return arrays
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """The inverse of `state`, for a new agent. The arrays come from a file: trust nothing."""
+        self._history, self._clock = history.restored_history(arrays)
+        for name, own in self._fixed_arrays().items():
+            own[...] = like(own, arrays, name)
+        for key, each in self._saved().items():
+            self.stored[each.name] = each.restored(self, key, arrays)
+        self.rebuild_kernels()
+
+    def settled(self) -> Self:
+        if self._is_unsettled:
+            self._is_unsettled = False
+            self.settle()
+        return self
+
+    def legal(self, mask: Any) -> np.ndarray:
+        """One action mask, or None, as kernels take it."""
+        return NO_MASK if mask is None else self.mask_format.row(mask)
+
+    def legal_rows(self, masks: Any, count: int) -> np.ndarray:
+        """The masks that a caller gave for `count` observations, as kernels take them."""
+        if masks is not None:
+            return self.mask_format.rows(masks, count)
+        self.require_masks()
+        return np.zeros((count, 0), np.int8)
+
+    def require_masks(self) -> None:
+        """Raise if, to keep to legal actions, the agent needs a mask that it was not given."""
+        *_, masked, masks_vary = self._clock.item()
+        if masked and self.masks and (masks_vary or self.coder.kind != "table"):
+            raise ValueError(
+                "The agent learnt with action masks, and cannot tell from the observation which "
+                "actions are legal. Pass the mask as action_masks=, or ones to allow every action."
+            )
+
+    def check_reader(self, coder: Coder) -> None:
+        """Raise unless what `coder` reads is enough for this agent."""
+        if coder is not self.coder and self.keeps_points:
+            raise ValueError(
+                f"{type(self).__name__} needs the observations as they were before coding, which "
+                "it sees only in a single environment whose last wrapper is the coding."
+            )
+
+    @cached_property
+    def learner(self) -> Learner:
+        """The struct that the rule is given. It shares the agent's arrays."""
+        self.check_settings()
+        for name, each in declared(type(self), Declared).items():
+            self.stored[name] = each.fitted(self, self.stored[name])
+        return self._struct(self._members, self._stream, self.stored)
+
+    @cached_property
+    def player(self) -> Learner:
+        """The struct for acting without learning, with an episode and a stream of its own."""
+        members, table = self._new_members(1), main_table(type(self))
+        if table and (shared := shared_player_class(type(self))):
+            return shared(
+                *self._common(members, self._predict_stream, None), self.stored[table.name]
+            )
+        own = {name: each.new(self, 1) for name, each in self._declared(per_episode=True).items()}
+        stored = {
+            name: each.fitted(self, (self.stored | own)[name])
+            for name, each in declared(type(self), Declared).items()
+        }
+        return self._struct(members, self._predict_stream, stored)
+
+    def twin_for_playing(self, seed: int) -> Self:
+        """An agent that shares all that is learnt, but explores with its own random numbers."""
+        twin = copy.copy(self.settled())
+        twin._predict_stream = new_stream(np.random.SeedSequence(seed, spawn_key=(_PREDICTING,)))
+        return twin
+
+    def rebuild_kernels(self) -> None:
+        """Call this after replacing anything that `learner` or `player` is made from."""
+        for name in ("learner", "player"):
+            vars(self).pop(name, None)
+        self._bound: dict[Any, Any] = {}
+
+    def call(self, entry: Callable[..., Any], *arguments: Any) -> Any:
+        """`entry(learner, *arguments)`, compiled, with room made as it asks."""
+        return self.with_room(lambda: bind(entry, self.learner, *arguments)())
+
+    def call_cached(self, entry: Callable[..., Any], *arguments: Any, like: Any = None) -> Any:
+        """`call` with the reader, for arguments whose types never change."""
+
+        def attempt() -> Any:
+            if entry not in self._bound:
+                self.check_reader(reader := self.interface.reader)
+                self._bound[entry] = bind(
+                    entry, self.learner, reader.kernel, like=like or arguments
+                )
+            return self._bound[entry](*arguments)
+
+        return self.with_room(attempt)
+
+    def with_room(self, attempt: Callable[[], Any]) -> Any:
+        stuck_at = None
+        while True:
+            try:
+                return attempt()
+            except NeedsRoom:
+                if stuck_at == (stuck_at := self.num_timesteps):
+                    raise RuntimeError("has_room is still False after make_room.") from None
+                self.make_room()
+
+    def play(self, entry: Callable[..., Any], points: np.ndarray, *arguments: Any) -> Any:
+        """`entry(player, reader, points, *arguments)`, compiled, for types that never change."""
+        reader, points = self.settled().interface.reader, np.ascontiguousarray(points, float)
+        if entry not in self._bound:
+            like = tuple(
+                a[:0].copy() if isinstance(a, np.ndarray) else a for a in (points, *arguments)
+            )
+            self._bound[entry] = bind(entry, self.player, reader.kernel, like=like)
+        try:
+            return self._bound[entry](points, *arguments)
+        except BadObservation:
+            raise reader.layout.explain(points) from None
+
+    def weigh(self, policy: Policy, observation: Any, masks: Any) -> np.ndarray:
+        """A policy's probabilities, for one emitted observation or a batch."""
+        self.check_reader(reader := self.interface.reader)
+        points, batched = reader.layout.points(observation)
+        chances = np.empty((len(points), self.n_actions))
+        arrays = np.ascontiguousarray(points, float), self.legal_rows(masks, len(points)), chances
+        try:
+            bind(probabilities_of, self.player, reader.kernel, policy, *arrays)()
+        except BadObservation:
+            raise reader.layout.explain(points) from None
+        return chances if batched else chances[0]
+
+    def state_values(self, observation: Any) -> Any:
+        """What the hook `state_value` gives for one emitted observation, or each in a batch."""
+        points, batched = self.interface.reader.layout.points(observation)
+        values = np.empty(len(points))
+        self.play(state_values_of, points, values)
+        return values if batched else float(values[0])
+
+    def __getstate__(self) -> dict[str, Any]:
+        compiled = ("learner", "player", "_bound")
+        state = {name: value for name, value in vars(self).items() if name not in compiled}
+        derived = {name: None for name, each in self._declared(True).items() if each.is_derived}
+        return {**state, "stored": self.stored | derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(writable(state), is_learning=False)
+        self.rebuild_kernels()
+
+    def _interface_of(self, env: Any, given: dict[str, Any]) -> Interface:
+        features = given.get("features", "auto")
+        return interface_of(
+            env, "raw" if self.needs == "nothing" and features == "auto" else features
+        )
+
+    def _check_needs(self) -> None:
+        name = type(self).__name__
+        if self.needs == "table" and not self.interface.is_table:
+            raise ValueError(
+                f"{name} learns a table model, so it needs finite states, not the features of "
+                f"{self.coder}. Use the raw environment if it is finite, or else:\n"
+                "    env = gf.StateAggregation(env, bins=10)"
+            )
+        if self.needs_menu and not self.has_menu:
+            raise ValueError(
+                f"{name} needs Discrete actions, not {self.action_space}. "
+                "Make them so:\n    env = gf.DiscreteActions(env)"
+            )
+
+    def _declared(self, per_episode: bool) -> dict[str, Declared]:
+        everything = declared(type(self), Declared).items()
+        return {name: each for name, each in everything if each.per_episode == per_episode}
+
+    def _saved(self) -> dict[str, Declared]:
+        """The declarations that are saved, by their keys in a file."""
+        main, saved = main_table(type(self)), self._declared(per_episode=False).items()
+        return {"weights" if each is main else f"own.{name}": each for name, each in saved}
+
+    def _fixed_arrays(self) -> dict[str, np.ndarray]:
+        streams = {"stream": self._stream, "predict_stream": self._predict_stream}
+        return {"blocked": self._blocked, **streams}
+
+    def _struct(self, members: Members, stream: np.ndarray, stored: dict[str, Any]) -> Learner:
+        kind = type(self)
+        settings = (getattr(self, name) for name in compiled_settings(kind))
+        own = (stored[name] for name in declared(kind, Declared))
+        return learner_class(kind)(*self._common(members, stream, self._history), *settings, *own)
+
+    def _common(self, members: Members, stream: np.ndarray, log: history.History | None) -> Any:
+        core = Core(
+            members,
+            log,
+            fixed_length(self.n_actions),
+            self.n_actions - 1 if self.has_menu else 2**63 - 1,
+            self._blocked,
+            self._step_sizes(self.coder.mean_squared_length),
+            self.coder.mean_squared_length,
+            # Where the features cannot add up to a constant, the initial value is added to the sum.
+            0.0 if self.coder.evenly_active else self.initial_value,
+            getattr(self.coder, "step_scales", None),
+        )
+        return 0, self.gamma, stream, self._clock, self.exploration.kernel, core
+
+    def _step_sizes(self, squared_length: float) -> Schedule:
+        start, end, steps = self.learning_rate, self.final_learning_rate, self.learning_rate_steps
+        if end is None or steps is None:
+            end, steps = start, 0
+        return Schedule(start / squared_length, end / squared_length, steps)
+
+    def _now(self) -> np.ndarray:
+        return np.array(self._clock.item()[:2])
+
+    def _take_in(self, point: np.ndarray, *outcome: Any) -> int:
+        try:
+            return self.call_cached(step_one, point, STEP_TYPES[1][:0], *outcome, like=STEP_TYPES)
+        except BadObservation:
+            raise self.interface.reader.layout.explain(point) from None
+
+    def _child_seed(self, *key: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self.seed, spawn_key=key)
+
+    def _new_members(self, count: int) -> Members:
+        point_size = self.coder.layout.size * self.keeps_points
+        return new_members(count, self.coder.max_active, self.n_actions, point_size)
+
+    def _start_members(self, count: int) -> None:
+        self._members, self._latest_point = self._new_members(count), b""
+        for name, each in self._declared(per_episode=True).items():
+            self.stored[name] = each.new(self, count)
+        self.rebuild_kernels()
 
     def _start_path(self, compiled: bool) -> SinglePath | VectorPath:
-        sequence = self._child_seed(ENVIRONMENT_STREAM, int(self._clock["calls"][0]))
+        sequence = self._child_seed(_ENVIRONMENT, int(self._clock["calls"][0]))
         seed = int(sequence.generate_state(1)[0]) >> 1  # leaves room to add a member's number
         self._clock["calls"] += 1
         vector = is_vector(self.env)
-        self._start_lanes(self.env.num_envs if vector else 1)
+        self._start_members(self.env.num_envs if vector else 1)
         return VectorPath(self, seed) if vector else SinglePath(self, seed, compiled)
+
+
+LinearAgent = Agent
+
+
+def _counts(least: int, **given: int | None) -> np.ndarray:
+    counts = (
+        NO_LIMIT if n is None else whole_number(k, n, least, NO_LIMIT) for k, n in given.items()
+    )
+    return np.fromiter(counts, np.int64)
+
+
+def _positional(settings: Mapping[str, Setting]) -> list[str]:
+    return ["learning_rate", "gamma"][: ("learning_rate" in settings) * (1 + ("gamma" in settings))]
+
+
+def _constructor(kind: type[Agent]) -> Callable[..., None]:
+    """An `__init__` whose signature lists the settings of `kind`."""
+
+    def __init__(self: Agent, env: Any, *arguments: Any, **settings: Any) -> None:
+        self._init(env, *arguments, **settings)
+
+    parameter = inspect.Parameter
+    settings = declared.__wrapped__(kind, Setting)
+    hints = {k: v for base in kind.__mro__[::-1] for k, v in inspect.get_annotations(base).items()}
+    parameters = [parameter(name, parameter.POSITIONAL_OR_KEYWORD) for name in ("self", "env")]
+    for name, each in settings.items():
+        by_place = name in _positional(settings)
+        how = parameter.POSITIONAL_OR_KEYWORD if by_place else parameter.KEYWORD_ONLY
+        hint = hints.get(name, parameter.empty)
+        parameters.append(parameter(name, how, default=each.default, annotation=hint))
+    __init__.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return __init__

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_features.agents.linear.schedule import Schedule
+from gym_features.agents.linear.values import ceiling
 from gym_features.jit import compiled, kernel
 from gym_features.jit.randomness import below, standard_normal, uniform
 
@@ -25,8 +25,7 @@ def apply_mask(values: np.ndarray, legal: np.ndarray) -> None:
     """Give masked actions the value -inf. An empty `legal` masks nothing."""
     allowed = len(legal) == 0
     for action in range(len(legal)):
-        # A ceiling of plus or minus infinity, since a branch here is often mispredicted.
-        values[action] = min(values[action], ((legal[action] != 0) - 0.5) * np.inf)
+        values[action] = min(values[action], ceiling(legal[action]))
         allowed |= legal[action] != 0
     if not allowed:
         raise NoLegalAction
@@ -95,6 +94,20 @@ def _noisy_choice(values: np.ndarray, scale: float, stream: np.ndarray) -> int:
 
 
 @compiled
+class Schedule(NamedTuple):
+    """A number that moves in a straight line over its first steps."""
+
+    start: float
+    end: float
+    steps: int
+
+    def at(self, step: int) -> float:
+        if step >= self.steps:
+            return self.end
+        return self.start + (self.end - self.start) * (step / self.steps)
+
+
+@compiled
 class Explorer(NamedTuple):
     """The compiled form of every `Exploration`. With an amount of 0, each is greedy."""
 
@@ -127,3 +140,20 @@ class Explorer(NamedTuple):
                 weights += weight
         mean = total / weights
         return mean if self.kind == BOLTZMANN else (1 - amount) * top + amount * mean
+
+    def probabilities(self, values: np.ndarray, step: int, chances: np.ndarray) -> None:
+        """Fill in how likely `choose` is to give each action. `chances` may be `values`."""
+        amount, top = self.amount.at(step), largest(values)
+        if amount > 0 and self.kind == RANDOM_NOISE:
+            raise ValueError("RandomNoise has no probabilities. Use EpsilonGreedy or Boltzmann.")
+        soft = amount > 0 and self.kind == BOLTZMANN
+        total = legal = 0.0
+        for value in values:
+            total += math.exp((value - top) / amount) if soft else 1.0 * (value == top)
+            legal += value > -np.inf
+        for action, value in enumerate(values):
+            if soft:
+                chances[action] = math.exp((value - top) / amount) / total
+            else:
+                greedy, uniformly = (value == top) / total, (value > -np.inf) / legal
+                chances[action] = (1 - amount) * greedy + amount * uniformly

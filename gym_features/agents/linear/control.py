@@ -1,45 +1,81 @@
-"""What the agents that learn action values share."""
+"""What the agents that learn to act share."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium import spaces
 
-from gym_features.agents.exploration import (
-    EpsilonGreedy,
-    Exploration,
-    as_exploration,
-    checked_masks,
+from gym_features.agents.exploration import NO_MASK, EpsilonGreedy, Exploration, as_exploration
+from gym_features.agents.linear.base import Agent
+from gym_features.agents.linear.choosing import first_best
+from gym_features.agents.linear.declaring import setting
+from gym_features.agents.linear.learner import Learner
+from gym_features.agents.linear.policies import Following
+from gym_features.agents.linear.predicting import (
+    action_values_of,
+    choose_for_point,
+    choose_for_points,
 )
-from gym_features.agents.linear.base import LinearAgent
-from gym_features.agents.linear.predicting import choose_for_point, choose_for_points
-from gym_features.agents.linear.setting import Setting
+from gym_features.agents.linear.single_path import Translator
+from gym_features.agents.linear.values import State
+from gym_features.coders.base import Coder
+from gym_features.coders.layout import BadObservation
+from gym_features.jit import bind
 
 DEFAULT_EXPLORATION = EpsilonGreedy(0.1, end=0.01, steps=100_000)
 
 
-class ControlAgent(LinearAgent):
-    """Learns the value of each action. Takes the arguments of `LinearAgent`, and:
+class ControlAgent(Agent):
+    """Learns to act. Takes the arguments of `Agent`, and:
 
     Args:
         exploration: `EpsilonGreedy`, `Boltzmann` or `RandomNoise`.
     """
 
-    exploration = Setting(lambda name, value: as_exploration(value))
+    exploration: Exploration = setting(DEFAULT_EXPLORATION, lambda _, value: as_exploration(value))
 
-    def __init__(
-        self,
-        env: Any,
-        *arguments: Any,
-        exploration: Exploration = DEFAULT_EXPLORATION,
-        **settings: Any,
-    ) -> None:
-        super().__init__(env, *arguments, **settings)
-        self.exploration = exploration
+    family = "td"
+    usual_settings: ClassVar[Mapping[str, Any]] = {
+        "steps": 500_000,
+        "learning_rate": 0.2,
+        "final_learning_rate": 0.0,
+        "exploration": {"epsilon": 0.1, "end": 0.0, "fraction": 0.8},
+        "initial_value": "optimistic",
+        "trace_decay": 0.9,
+        "trace_tolerance": 0.01,
+    }
+
+    # The compiled hooks for acting. Each default rests on the one before it.
+
+    @staticmethod
+    def action_value(agent: Learner, state: State, action: int) -> float:
+        return agent.weights.value(state, action)
+
+    @staticmethod
+    def action_values(agent: Learner, state: State, values: np.ndarray) -> None:
+        for action in range(len(agent.core.actions)):
+            values[action] = agent.action_value(state, action)
+
+    @staticmethod
+    def act(agent: Learner, state: State) -> int:
+        """The action while learning, and for `predict`. It must change nothing that is learnt."""
+        return agent.explore(agent.evaluate(state))
+
+    @staticmethod
+    def greedy(agent: Learner, state: State) -> int:
+        """The action for `predict(deterministic=True)`."""
+        return first_best(agent.evaluate(state))
+
+    def decode_action(self, number: int) -> Any:
+        """The environment's action for the rule's. Override it if they are not Discrete."""
+        return number + self.first_action
 
     def q_values(self, observation: Any) -> np.ndarray:
         """The value of each action, for one emitted observation or a batch of them."""
-        return self._values(observation)
+        points, batched = self.interface.reader.layout.points(observation)
+        values = np.empty((len(points), self.n_actions))
+        self.play(action_values_of, points, values)
+        return values if batched else values[0]
 
     def predict(
         self,
@@ -53,25 +89,63 @@ class ControlAgent(LinearAgent):
 
         Args:
             deterministic: Take the first of the best actions, instead of exploring.
-            action_masks: 1 for each legal action. Given none, a table still avoids the actions
-                that it saw masked in that state.
+            action_masks: 1 for each legal action. An agent that learnt with masks needs them,
+                unless it is a table, which avoids the actions that it saw masked in that state.
         """
         points, greedy = self.interface.reader.layout.flat(observation), bool(deterministic)
         if points.ndim == 1:
-            action = self._predict_with(choose_for_point, points, self.legal(action_masks), greedy)
-            return np.int64(action + self.first_action), state
-        legal = checked_masks(action_masks, len(points), self.n_actions)
-        actions = np.empty(len(points), np.int64)
-        self._predict_with(choose_for_points, points, legal, greedy, actions)
-        return actions + self.first_action, state
+            if action_masks is None:
+                self.require_masks()
+            legal = self.legal(action_masks)
+            number = self.play(choose_for_point, points, legal, greedy)
+            return self.decode_action(np.int64(number)), state  # type: ignore[arg-type]
+        legal = self.legal_rows(action_masks, len(points))
+        numbers = np.empty(len(points), np.int64)
+        self.play(choose_for_points, points, legal, greedy, numbers)
+        if self.has_menu:
+            return numbers + self.first_action, state
+        return np.array(list(map(self.decode_action, numbers.tolist()))), state
 
-    def _outputs(self) -> int:
-        if not isinstance(self.action_space, spaces.Discrete):
-            raise ValueError(
-                f"{type(self).__name__} needs Discrete actions, not {self.action_space}. "
-                "Make them so:\n    env = gf.DiscreteActions(env)"
-            )
-        return self.n_actions
+    def action_probabilities(
+        self, observation: Any, action_masks: Any = None, deterministic: bool = False
+    ) -> np.ndarray:
+        """How likely `predict` is to give each action, for one observation or a batch."""
+        policy = self.as_policy(self.coder, deterministic)
+        return self.weigh(policy, observation, action_masks)
 
-    def _shaped(self, weights: np.ndarray) -> np.ndarray:
-        return weights.reshape(-1, self.n_actions)
+    def as_policy(self, coder: Coder, greedy: bool) -> Following:
+        """This agent, for kernels whose states have the features of `coder`."""
+        if not self.has_menu or not (greedy or type(self).act is ControlAgent.act):
+            raise ValueError(f"{type(self).__name__} does not tell how likely its actions are.")
+        own_coder = None if coder == self.coder else self.coder.kernel
+        return Following(self.settled().player, own_coder, bool(greedy))
+
+    @property
+    def has_stock_predict(self) -> bool:
+        """Whether a kernel may stand in for `predict`."""
+        return getattr(self.predict, "__func__", None) is ControlAgent.predict
+
+    def chooser(
+        self, coder: Coder, deterministic: bool, is_blind: bool
+    ) -> Callable[[Any, np.ndarray], Any]:
+        """A quick `predict` for one observation that `coder` takes, and its mask from `legal`.
+
+        Unless the caller `is_blind` to the environment, an empty mask means that all is legal.
+        """
+        point, decode = np.zeros(coder.layout.size), self.decode_action
+        write, player = coder.layout.writer(point), self.settled().player
+        choose = bind(choose_for_point, player, coder.kernel, point, like=(NO_MASK, deterministic))
+
+        def chosen(observation: Any, legal: np.ndarray) -> Any:
+            if is_blind and not legal.size:
+                self.require_masks()
+            write(observation)
+            try:
+                return decode(choose(legal, deterministic))
+            except BadObservation:
+                raise coder.layout.explain(point) from None
+
+        return chosen
+
+    def translator(self) -> Translator | None:
+        return None if self.has_menu else lambda number, *_: self.decode_action(number)

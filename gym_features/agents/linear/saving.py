@@ -1,55 +1,52 @@
-"""Saving and loading the TD and planning agents."""
+"""Saving and loading the agents that derive from `Agent`."""
 
 from typing import Any
 
-import numpy as np
-
-from gym_features.agents.exploration import Exploration
-from gym_features.agents.linear.setting import setting_names
-from gym_features.checks import one_of
+from gym_features.agents.linear import history
+from gym_features.agents.linear.declaring import Fixed, Setting, declared
+from gym_features.agents.registry import refuse_unknown
 from gym_features.storage import PathLike, read_agent, reading, write_agent
 from gym_features.wrappers.interface import Interface
 
 
-def settings_of(agent: Any) -> dict[str, Any]:
-    """The agent's constructor arguments, as JSON data."""
-    names = [*setting_names(type(agent)), "initial_value", "seed"]
-    values = {name: getattr(agent, name) for name in names}
-    if agent.learning_rate_steps is None:  # half a decay could not be loaded
-        values["final_learning_rate"] = None
-    return {name: v.settings() if isinstance(v, Exploration) else v for name, v in values.items()}
-
-
 def save(agent: Any, path: PathLike) -> None:
-    if not np.isfinite(agent.weights).all():
-        raise ValueError("The weights hold NaN or infinity, so the agent was not saved.")
-    header = {
-        "agent": type(agent).__name__,
-        "name": agent.agent_name,
-        "settings": settings_of(agent),
-        **agent.interface.settings(),
-    }
+    names = {"agent": type(agent).__name__, "name": agent.agent_name}
+    header = {**names, "settings": agent.settings(), **agent.interface.settings()}
     write_agent(path, header, agent.state())
 
 
 def load(kind: Any, path: PathLike, env: Any, changes: dict[str, Any]) -> Any:
     header, arrays = read_agent(path)
-    if (saved := header.get("agent")) != kind.__name__:
+    saved = header.get("agent")
+    if saved != kind.__name__ or header.get("name", kind.agent_name) != kind.agent_name:
         raise ValueError(
-            f"{path} holds a {saved}, not a {kind.__name__}. Open it with {saved}.load or gf.load."
+            f"{path} holds a {saved}, not this {kind.__name__}. Open it with its own class, or "
+            "with gf.load."
         )
+    known = declared(kind, Setting)
     with reading(path):
-        agent = kind(Interface.from_settings(header), **header["settings"])
+        interface, settings = Interface.from_settings(header), header["settings"]
+        if header["version"] == 1:
+            arrays |= history.from_format_1(arrays)
+            settings = _from_format_1(settings, known, interface)
+        agent = kind(interface, **settings)
+        if header["version"] == 1 and not agent.has_menu:  # it read no masks
+            arrays["blocked"] = agent.state()["blocked"]
         agent.restore(arrays)
-        if not np.isfinite(agent.weights).all():
-            raise ValueError("its weights are not finite")
-    changeable = [*setting_names(kind), *(["policy"] if hasattr(kind, "policy") else [])]
-    if "learning_rate" in changes and agent.num_timesteps >= (agent.learning_rate_steps or np.inf):
-        # It would be the start of a decay that is over.
-        decay = changes.keys() & {"final_learning_rate", "learning_rate_steps"}
-        changes = changes if decay else {**changes, "final_learning_rate": None}
-    for name, value in changes.items():
-        setattr(agent, one_of("setting", name, changeable), value)
+    refuse_unknown(kind.__name__, changes.keys() - declared(kind, Fixed).keys(), known)
+    for name in sorted(changes, key=lambda name: name != "learning_rate"):  # before its decay
+        setattr(agent, name, changes[name])
+    agent.check_settings()
     if env is not None:
         agent.set_env(env)
     return agent
+
+
+def _from_format_1(settings: dict[str, Any], known: Any, interface: Interface) -> dict[str, Any]:
+    """Then every agent had the settings of traces, and could have ones that did not work."""
+    settings = {name: value for name, value in settings.items() if name in known}
+    coder = interface.coder
+    is_graded = coder.output_space.dtype.kind == "f" and coder.kind != "linear"
+    if is_graded and settings.get("trace") == "replacing":
+        settings["trace"] = "accumulating"
+    return settings

@@ -1,25 +1,52 @@
 """Learning from one environment: on the compiled path, or through `env.step`."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 
 from gym_features.agents.exploration import NO_MASK
-from gym_features.agents.linear.lanes import IDLE
+from gym_features.agents.linear.learner import Learner
+from gym_features.agents.linear.members import IDLE
 from gym_features.agents.linear.stepping import NeedsRoom, run_world, step_one
 from gym_features.coders import Coder
 from gym_features.coders.layout import BadObservation
 from gym_features.envs.compiled.simulation import Simulation, is_unpatched, simulation_of
 from gym_features.jit import bind
+from gym_features.wrappers.boundary import reset_env, step_env
 from gym_features.wrappers.coding import CODINGS, Coding
 from gym_features.wrappers.interface import Interface
+from gym_features.wrappers.masks import KEY, MaskReader
 from gym_features.wrappers.stack import layers
-
-if TYPE_CHECKING:
-    from gym_features.agents.linear.base import LinearAgent
 
 _FLOAT32 = np.dtype(np.float32)
 _WRITTEN = np.zeros(0, _FLOAT32)
+# Examples of `step_one`'s later arguments. The observation is strided, so that any layout will do.
+STEP_TYPES = (np.zeros(1), np.zeros(4, _FLOAT32)[::2], NO_MASK, 0.0, False, False, IDLE)
+# The environment's action, from the rule's number, the observation, its mask and the member.
+Translator = Callable[[int, Any, np.ndarray, int], Any]
+
+
+class Stepped(Protocol):
+    """What a path needs of an agent."""
+
+    env: Any
+    interface: Interface
+    action_space: Any
+    masks: bool
+    first_action: int
+    compiled: bool
+
+    @property
+    def learner(self) -> Learner: ...
+
+    def translator(self) -> Translator | None: ...
+
+    def check_reader(self, coder: Coder) -> None: ...
+
+    def with_room(self, attempt: Callable[[], Any]) -> Any: ...
+
+    def call_cached(self, entry: Callable[..., Any], *arguments: Any) -> Any: ...
 
 
 def is_our_coding(layer: Any) -> bool:
@@ -54,23 +81,24 @@ def raw_start(env: Any, start: tuple[Any, dict]) -> tuple[Any, dict]:
 class SinglePath:
     """One environment. Between calls of `run` it holds the true state, whichever path ran."""
 
-    def __init__(self, agent: "LinearAgent", seed: int, allow_compiled: bool) -> None:
-        self.agent = agent
-        self.allow_compiled = allow_compiled
+    def __init__(self, agent: Stepped, seed: int, allow_compiled: bool) -> None:
+        self.agent, self.allow_compiled = agent, allow_compiled
         self.env, self.coder = agent.env, agent.interface.reader
-        if agent.acts_in_kernel:  # a policy in Python needs what the wrapper emits
+        if not agent.translator():  # a policy in Python needs what the wrapper emits
             self.env, self.coder = beneath_coding(agent.env, agent.interface)
         self.point = np.zeros(self.coder.layout.size)
         self.write = self.coder.layout.writer(self.point)
-        self.first: Any = self.env.reset(seed=seed)
+        self.masks = MaskReader(agent.env)
+        self.first: Any = reset_env(self.env, seed=seed)
         self.action: Any = None
         self.reconsider()
 
     def reconsider(self) -> None:
         """Choose the path again, since user code may have changed the environment."""
         agent = self.agent
-        possible = self.allow_compiled and agent.acts_in_kernel
-        self.simulation = find_simulation(agent.env, agent.coder) if possible else None
+        reads_method = agent.masks and self.masks.method
+        possible = self.allow_compiled and not (agent.translator() or reads_method)
+        self.simulation = find_simulation(agent.env, agent.interface.coder) if possible else None
         agent.compiled = self.simulation is not None
 
     def run(self, steps: int, episodes: int) -> None:
@@ -83,35 +111,36 @@ class SinglePath:
             raise self.coder.layout.explain(self.point) from None
 
     def _run_compiled(self, simulation: Simulation, steps: int, episodes: int) -> None:
-        agent = self.agent
-        with simulation.running(
-            self.first and raw_start(self.env, self.first), agent.masks
-        ) as world:
-            self.first = None
+        agent, coder = self.agent, self.agent.interface.coder
+        start, self.first = self.first and raw_start(self.env, self.first), None
+        with simulation.running(start, agent.masks) as world:
             try:
-                agent.call(run_world, (agent.coder.kernel, world), steps, episodes)
+                agent.with_room(
+                    lambda: bind(run_world, agent.learner, coder.kernel, world, steps, episodes)()
+                )
             except BadObservation:
-                raise agent.coder.layout.explain(world.observation) from None
+                raise coder.layout.explain(world.observation) from None
 
     def _bind_step(self) -> Any:
-        strided = np.zeros(4, _FLOAT32)[::2]  # so that any layout will do
-        like = (strided, NO_MASK, 0.0, False, False)
-        return bind(step_one, self.agent.stepper, self.coder.kernel, self.point, like=like)
+        return bind(
+            step_one, self.agent.learner, self.coder.kernel, self.point, like=STEP_TYPES[1:]
+        )
 
     def _run_gym(self, steps: int, episodes: int) -> None:
-        agent, env, take_in = self.agent, self.env, self._bind_step()
-        flat = self.coder.layout.flat_shape
-        mask_key = "action_mask" if agent.masks else None
-        policy, first_action = agent.python_policy(), agent.first_action
-        action = int(agent.stepper.lanes.episodes["action"][0])
-        steps, episodes = steps - agent.num_timesteps, episodes - agent.num_episodes
+        agent, env, flat = self.agent, self.env, self.coder.layout.flat_shape
+        agent.check_reader(self.coder)
+        take_in, translate, first_action = self._bind_step(), agent.translator(), agent.first_action
+        mask_key, has_method = (KEY, self.masks.method) if agent.masks else (None, None)
+        action = int(agent.learner.core.members.episodes["action"][0])
+        steps_made, episodes_made = agent.learner.clock.item()[:2]
+        steps, episodes = steps - steps_made, episodes - episodes_made
         while steps > 0:
             if action != IDLE:
-                taken = self.action if policy else action + first_action
-                observation, reward, terminated, truncated, info = env.step(taken)
+                taken = self.action if translate else action + first_action
+                observation, reward, terminated, truncated, info = step_env(env, taken)
                 steps -= 1
             elif episodes > 0:
-                observation, info = self.first or env.reset()
+                observation, info = self.first or reset_env(env)
                 reward, terminated, truncated, self.first = 0.0, False, False, None
             else:
                 break
@@ -119,14 +148,15 @@ class SinglePath:
             if not (type(seen) is np.ndarray and seen.dtype is _FLOAT32 and seen.shape == flat):
                 self.write(observation)
                 seen = _WRITTEN
-            legal = agent.legal(info[mask_key]) if mask_key in info else NO_MASK
+            legal = self.masks.read(info) if has_method or mask_key in info else None
+            legal = NO_MASK if legal is None else legal
             try:
-                action = take_in(seen, legal, reward, terminated, truncated)
+                action = take_in(seen, legal, reward, terminated, truncated, IDLE)
             except NeedsRoom:
-                agent.make_room()
+                outcome = seen, legal, reward, terminated, truncated, IDLE
+                action = agent.with_room(lambda: self._bind_step()(*outcome))  # noqa: B023
                 take_in = self._bind_step()
-                action = take_in(seen, legal, reward, terminated, truncated)
             if action == IDLE:
                 episodes -= 1
-            elif policy:
-                self.action = policy(observation)
+            elif translate:
+                self.action = translate(action, observation, legal, 0)

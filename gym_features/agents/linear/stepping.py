@@ -1,13 +1,16 @@
-"""The agent's step: encode, update, choose. Both learning paths call these same kernels."""
+"""The agent's step: encode, update, choose. Every path calls these same kernels."""
 
-from typing import Any, NamedTuple
+from typing import Protocol
 
 import numpy as np
 
-from gym_features.agents.linear.lanes import IDLE, Lanes
-from gym_features.agents.linear.learner import Learner, Situation, Step
+from gym_features.agents.linear.choosing import NoLegalAction
+from gym_features.agents.linear.learner import Learner
+from gym_features.agents.linear.members import IDLE
+from gym_features.agents.linear.values import State, Step
 from gym_features.coders.base import active_count
-from gym_features.jit import compiled, head, kernel, optional_method
+from gym_features.envs.compiled.simulation import World
+from gym_features.jit import head, kernel
 
 
 class NeedsRoom(Exception):
@@ -21,135 +24,214 @@ class BadReward(ValueError):
         )
 
 
-@optional_method
-def has_room(self: Any, steps: int) -> bool:
-    """Whether a rule that stores what it sees can take `steps` more."""
-    return True
+class Encoder(Protocol):
+    """A coder's `kernel`."""
+
+    def activate(self, point: np.ndarray, rows: np.ndarray, values: np.ndarray) -> int: ...
 
 
-@compiled
-class Stepper(NamedTuple):
-    rule: Any
-    learner: Learner
-    lanes: Lanes
-    log: np.ndarray  # each finished episode
+@kernel
+def advance(
+    agent: Learner,
+    coder: Encoder,
+    point: np.ndarray,
+    legal: np.ndarray,
+    reward: float,
+    terminated: bool,
+    truncated: bool,
+    given: int,
+) -> int:
+    """Learn from the outcome of the member's action. Gives the next one, or IDLE at the end."""
+    if not np.isfinite(reward):
+        raise BadReward
+    episode, clock = agent.core.members.episodes[agent.member], agent.clock[0]
+    clock.scale = max(clock.scale, abs(reward))
+    state, action, ended = current_state(agent, coder), episode.action, terminated or truncated
+    reached, ratio = meet(agent, coder, point, legal, terminated), agent.ratio(action)
+    note_mask(agent, reached)
+    t = Step(state, action, reward, reached, terminated, truncated, ended, episode.length, ratio)
+    episode.action, episode.given = IDLE, given
+    next_action = _or_chosen(agent.rule(t), agent, t)
+    episode.length += 1
+    episode.total_reward += reward
+    if ended:
+        agent.end_episode(t)
+        agent.core.history.note_episode(clock, episode)
+    agent.core.history.note_step(clock, reward)
+    episode.action = IDLE if ended else checked_action(agent, reached, next_action)
+    return episode.action
 
-    def check_room(self) -> None:
-        """Raise NeedsRoom unless every lane can take one more step."""
-        lanes = self.lanes
-        count = len(lanes.episodes)
-        fits = self.learner.clock[0].episodes + count <= len(self.log) and has_room(
-            self.rule, count
-        )
-        for lane in range(count):
-            traced = lanes.episodes[lane].count
-            fits &= traced == 0 or traced + lanes.rows.shape[2] <= lanes.trace_indices.shape[1]
-        if not fits:
-            raise NeedsRoom
 
-    def begin(self, coder: Any, lane: int, point: np.ndarray, legal: np.ndarray) -> int:
-        """Start an episode, and choose its first action."""
-        episode = self.lanes.episodes[lane]
-        self.lanes.traces(lane).clear()
-        episode.length, episode.total_reward = 0, 0.0
-        situation = self.meet(coder, lane, point, legal, False)
-        episode.action = self.rule.act(self.learner, situation)
-        return episode.action
+@kernel
+def _or_chosen(returned: int | None, agent: Learner, t: Step) -> int:
+    if returned is None:
+        return IDLE if t.terminated else agent.next_action(t)
+    return returned
 
-    def advance(
-        self,
-        coder: Any,
-        lane: int,
-        point: np.ndarray,
-        legal: np.ndarray,
-        reward: float,
-        terminated: bool,
-        truncated: bool,
-        next_action: int,
-    ) -> int:
-        """Learn from the outcome of the lane's action. Gives the next one, or IDLE at the end."""
-        if not np.isfinite(reward):
-            raise BadReward
-        lanes, clock = self.lanes, self.learner.clock[0]
-        episode = lanes.episodes[lane]
-        clock.scale = max(clock.scale, abs(reward))
-        features = lanes.features(lane, episode.side, active_count(coder, episode.active))
-        situation = self.meet(coder, lane, point, legal, terminated)
-        traces = lanes.traces(lane)
-        step = Step(features, episode.action, reward, situation, terminated, next_action, traces)
-        episode.action = self.rule.learn(self.learner, step)
-        clock.steps += 1
-        episode.length += 1
-        episode.total_reward += reward
-        if terminated or truncated:
-            entry = self.log[clock.episodes]
-            entry.total_reward, entry.length = episode.total_reward, episode.length
-            clock.episodes += 1
-            episode.action = IDLE
-        return episode.action
 
-    def meet(
-        self, coder: Any, lane: int, point: np.ndarray, legal: np.ndarray, terminal: bool
-    ) -> Situation:
-        """Make `point` the lane's current state."""
-        lanes, blocked = self.lanes, self.learner.blocked
-        episode = lanes.episodes[lane]
-        side, actions = (episode.side + 1) & 1, len(self.learner.actions)
-        count = masked = 0
-        if not terminal:
-            count = coder.activate(point, lanes.rows[lane, side], lanes.values[lane, side])
-            masked = actions if len(legal) else 0
-        if masked and len(blocked):
-            remembered = blocked[lanes.rows[lane, side, 0]]
-            for action in range(actions):
-                remembered[action] = legal[action] == 0
-        episode.side, episode.active = side, count
-        return Situation(
-            lanes.features(lane, side, count),
-            head(legal, masked),
-            head(lanes.action_values[lane], actions),
-        )
+@kernel
+def begin(agent: Learner, coder: Encoder, point: np.ndarray, legal: np.ndarray) -> int:
+    """Start the member's episode, and choose its first action."""
+    episode = agent.core.members.episodes[agent.member]
+    episode.length, episode.total_reward = 0, 0.0
+    agent.begin()
+    state = meet(agent, coder, point, legal, False)
+    note_mask(agent, state)
+    episode.action = checked_action(agent, state, agent.act(state))
+    return episode.action
+
+
+@kernel
+def meet(
+    agent: Learner, coder: Encoder, point: np.ndarray, legal: np.ndarray, terminal: bool
+) -> State:
+    """Make `point` the member's current state."""
+    members, member = agent.core.members, agent.member
+    episode = members.episodes[member]
+    side, count, masked = (np.int64(episode.side) + 1) & 1, 0, len(legal) > 0 and not terminal
+    if not terminal:
+        count = coder.activate(point, members.rows[member, side], members.values[member, side])
+        _keep_point(members.points, member, side, point)
+    if masked:
+        allowed = False
+        for action in range(len(agent.core.actions)):
+            members.legal[member, side, action] = legal[action]
+            allowed |= legal[action] != 0
+        if not allowed:
+            raise NoLegalAction
+    episode.side, episode.active, episode.masked = side, count, masked
+    return _state(agent, side, count, masked, terminal)
+
+
+@kernel
+def current_state(agent: Learner, coder: Encoder) -> State:
+    episode = agent.core.members.episodes[agent.member]
+    count = active_count(coder, np.int64(episode.active))
+    return _state(agent, np.int64(episode.side), count, episode.masked, False)
+
+
+@kernel
+def _state(agent: Learner, side: int, count: int, masked: bool, terminal: bool) -> State:
+    members, member, actions = agent.core.members, agent.member, len(agent.core.actions)
+    action_values = members.action_values[member, side]
+    return State(
+        head(members.rows[member, side], count),
+        head(members.values[member, side], count),
+        terminal,
+        head(members.legal[member, side], actions if masked else 0),
+        _kept_point(members.points, member, side, head(action_values, 0))[0],
+        head(action_values, actions),
+    )
+
+
+@kernel
+def _keep_point(points: np.ndarray | None, member: int, side: int, point: np.ndarray) -> None:
+    if points is not None:
+        for index in range(points.shape[2]):
+            points[member, side, index] = point[index]
+
+
+@kernel
+def _kept_point(points: np.ndarray | None, member: int, side: int, empty: np.ndarray) -> tuple:
+    """In a tuple, as a kernel cannot return an array by itself."""
+    if points is None:
+        return (empty,)
+    return (points[member, side],)
+
+
+@kernel
+def note_mask(agent: Learner, state: State) -> None:
+    """Remember what was forbidden, for planning and for `predict`."""
+    if len(state.legal):
+        clock, blocked = agent.clock[0], agent.core.blocked
+        forbids = varies = False
+        for action in range(len(agent.core.actions)):
+            forbidden = state.legal[action] == 0
+            forbids |= forbidden
+            if len(blocked):
+                varies |= blocked[state.rows[0], action] > forbidden
+                blocked[state.rows[0], action] = forbidden
+        clock.masked |= forbids
+        clock.masks_vary |= varies
+
+
+@kernel
+def checked_action(agent: Learner, state: State, action: int) -> int:
+    if not 0 <= action <= agent.core.last_action:
+        raise IndexError("The rule chose an action that is not from 0 to n_actions - 1.")
+    if len(state.legal) > agent.core.last_action and state.legal[action] == 0:
+        raise ValueError("The rule chose a masked action. Choose among `agent.evaluate(state)`.")
+    return action
+
+
+@kernel
+def check_room(agent: Learner) -> None:
+    """Raise NeedsRoom unless every member can take one more step."""
+    count = len(agent.core.members.episodes)
+    fits = agent.core.history.has_room(agent.clock[0].episodes + count) and agent.has_room(count)
+    for member in range(count):
+        fits &= agent.of(member).fits()
+    if not fits:
+        raise NeedsRoom
+
+
+@kernel
+def _take_in(
+    agent: Learner,
+    coder: Encoder,
+    point: np.ndarray,
+    legal: np.ndarray,
+    reward: float,
+    terminated: bool,
+    truncated: bool,
+    given: int,
+) -> int:
+    if agent.core.members.episodes[agent.member].action == IDLE:
+        return begin(agent, coder, point, legal)
+    return advance(agent, coder, point, legal, reward, terminated, truncated, given)
 
 
 # The entry points, for `bind`.
 
 
-def run_world(stepper: Stepper, coder: Any, world: Any, steps: int, episodes: int) -> None:
+def run_world(agent: Learner, coder: Encoder, world: World, steps: int, episodes: int) -> None:
     """The compiled path: learn until the clock shows `steps` steps or `episodes` episodes."""
-    clock, action = stepper.learner.clock[0], stepper.lanes.episodes[0].action
+    agent = agent.of(0)  # a constant, which the compiler can use
+    clock, action = agent.clock[0], agent.core.members.episodes[0].action
     point, legal = world.observation, world.legal
     while clock.steps < steps and clock.episodes < episodes:
-        stepper.check_room()
+        check_room(agent)
         if action == IDLE:
             world.reset()
-            action = stepper.begin(coder, 0, point, legal)
+            action = begin(agent, coder, point, legal)
         reward, terminated, truncated = world.step(action)
-        action = stepper.advance(coder, 0, point, legal, reward, terminated, truncated, -1)
+        action = advance(agent, coder, point, legal, reward, terminated, truncated, IDLE)
 
 
 def step_one(
-    stepper: Stepper,
-    coder: Any,
+    agent: Learner,
+    coder: Encoder,
     point: np.ndarray,
     observation: np.ndarray,
     legal: np.ndarray,
     reward: float,
     terminated: bool,
     truncated: bool,
+    given: int,
 ) -> int:
-    """The Gym path: take in what `reset` or `step` gave.
+    """The Gym path, and the user's own loop: take in what `reset` or `step` gave.
 
     `observation` is empty if it is in `point` already. Copying it here is quicker than in NumPy.
     """
-    stepper.check_room()
+    check_room(agent)
     for index in range(len(observation)):
         point[index] = observation[index]
-    return _take_in(stepper, coder, 0, point, legal, reward, terminated, truncated)
+    return _take_in(agent, coder, point, legal, reward, terminated, truncated, given)
 
 
-def step_lanes(
-    stepper: Stepper,
-    coder: Any,
+def step_members(
+    agent: Learner,
+    coder: Encoder,
     chosen: np.ndarray,
     points: np.ndarray,
     legal: np.ndarray,
@@ -158,62 +240,18 @@ def step_lanes(
     truncated: np.ndarray,
 ) -> None:
     """The Gym path for the chosen members of a vector environment."""
-    stepper.check_room()
-    for lane in range(len(chosen)):
-        if chosen[lane]:
-            outcome = (rewards[lane], terminated[lane], truncated[lane])
-            # True online traces correct for how far a value has moved since it was the target.
-            # Counting what the other lanes moved it by would feed back, and diverge.
-            episode = stepper.lanes.episodes[lane]
-            episode.old_value += _traced_value(stepper, lane)
-            _take_in(stepper, coder, lane, points[lane], legal[lane], *outcome)
-            episode.old_value -= _traced_value(stepper, lane)
+    check_room(agent)
+    for member in range(len(chosen)):
+        if chosen[member]:
+            own = agent.of(member)
+            outcome = rewards[member], terminated[member], truncated[member], IDLE
+            _shift_old_value(own, coder, 1.0)
+            _take_in(own, coder, points[member], legal[member], *outcome)
+            _shift_old_value(own, coder, -1.0)
 
 
 @kernel
-def _traced_value(stepper: Stepper, lane: int) -> float:
-    """The value that the lane will update next, or 0 if it has no traces."""
-    episode, function = stepper.lanes.episodes[lane], stepper.learner.function
-    if episode.count == 0 or episode.action == IDLE:
-        return 0.0
-    features = stepper.lanes.features(lane, episode.side, episode.active)
-    return function.value(features, min(episode.action, len(function.outputs) - 1))
-
-
-@kernel
-def _take_in(
-    stepper: Stepper,
-    coder: Any,
-    lane: int,
-    point: np.ndarray,
-    legal: np.ndarray,
-    reward: float,
-    terminated: bool,
-    truncated: bool,
-) -> int:
-    if stepper.lanes.episodes[lane].action == IDLE:
-        return stepper.begin(coder, lane, point, legal)
-    return stepper.advance(coder, lane, point, legal, reward, terminated, truncated, -1)
-
-
-def step_transition(
-    stepper: Stepper,
-    coder: Any,
-    point: np.ndarray,
-    next_point: np.ndarray,
-    next_legal: np.ndarray,
-    continues: bool,
-    action: int,
-    reward: float,
-    terminated: bool,
-    truncated: bool,
-    next_action: int,
-) -> int:
-    """The user's own loop: learn from a whole transition, with the action that they took."""
-    stepper.check_room()
-    episode = stepper.lanes.episodes[0]
-    if episode.action == IDLE or not continues:
-        stepper.begin(coder, 0, point, next_legal[:0])
-    episode.action = action
-    outcome = (reward, terminated, truncated, next_action)
-    return stepper.advance(coder, 0, next_point, next_legal, *outcome)
+def _shift_old_value(agent: Learner, coder: Encoder, sign: float) -> None:
+    action = agent.core.members.episodes[agent.member].action
+    if action != IDLE:
+        agent.shift_old_value(current_state(agent, coder), action, sign)

@@ -1,5 +1,6 @@
 """A learnt model as plain columns, to save or to read, and the way back."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,9 @@ def model_columns(model: Model) -> dict[str, np.ndarray]:
     }
 
 
-def model_from_columns(saved: dict[str, np.ndarray], states: int, actions: int, now: int) -> Model:
+def model_from_columns(
+    saved: Mapping[str, np.ndarray], states: int, actions: int, now: int
+) -> Model:
     """The inverse of `model_columns`. Every number is checked, and every link is made anew."""
     count, total = len(saved["pair_state"]), len(saved["outcome_count"])
     model = new_model(states, actions, count + 1, total + 1)
@@ -57,7 +60,7 @@ def model_from_columns(saved: dict[str, np.ndarray], states: int, actions: int, 
     return model
 
 
-def checked_column(columns: dict[str, np.ndarray], name: str, length: int, *limits: int) -> Any:
+def checked_column(columns: Mapping[str, np.ndarray], name: str, length: int, *limits: int) -> Any:
     """`length` finite numbers from a file; given `limits`, whole ones between those two."""
     column = columns[name]
     if column.shape != (length,) or column.dtype.kind not in ("iub" if limits else "f"):

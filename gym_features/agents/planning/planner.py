@@ -1,16 +1,12 @@
 """What the agents that plan with a learnt model share (Sutton and Barto, chapter 8)."""
 
 import math
-from collections.abc import Sized
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Mapping, Sized
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from gym_features.agents.linear.approximator import unsigned
-from gym_features.agents.linear.control import ControlAgent
-from gym_features.agents.linear.learner import Diverged, Learner, Situation, Step
-from gym_features.agents.linear.setting import Setting
-from gym_features.agents.linear.stepping import Stepper
+from gym_features.agents.linear.values import unsigned
 from gym_features.agents.planning.model import TERMINAL, Model, new_model, with_room
 from gym_features.agents.planning.model_file import (
     checked_column,
@@ -18,9 +14,10 @@ from gym_features.agents.planning.model_file import (
     model_from_columns,
     model_table,
 )
+from gym_features.agents.rules import ControlAgent, Derived, Diverged, Learner, Step, Table, setting
 from gym_features.checks import number, one_of, whole_number
 from gym_features.envs.compiled.simulation import NO_LIMIT
-from gym_features.jit import Record, compiled, records
+from gym_features.jit import Record, compiled
 
 MAX_PLANNING_STEPS = 10**6
 _FAR_BEYOND_ANY_RETURN = 1e100
@@ -29,7 +26,7 @@ _STRETCH = 2**16
 
 
 @compiled
-class Table(NamedTuple):
+class StateTable(NamedTuple):
     """The agent's action values as planning uses them: by state, with no features in between."""
 
     values: np.ndarray  # flat
@@ -80,32 +77,28 @@ class Planner(NamedTuple):
     model: Model
     steps: int
     bonus: float
-    progress: np.ndarray  # one record: the updates planned, and whether a mask has been seen
+    updates: np.ndarray  # one number: how many have been planned
 
-    def remember(self, learner: Learner, step: Step) -> int:
+    def remember(self, agent: Learner, t: Step) -> int:
         """Model learning: take in a real step, and give its pair's number."""
-        model, state = self.model, step.features.rows[0]
-        number = model.pair_for(state, step.action)
-        next_state = TERMINAL if step.terminated else step.next.features.rows[0]
-        model.record(number, step.reward, next_state, learner.clock[0].steps + 1)
-        self.note_mask(step.next)
+        model, state = self.model, t.features.rows[0]
+        number = model.pair_for(state, t.action)
+        next_state = TERMINAL if t.terminated else t.next.rows[0]
+        model.record(number, t.reward, next_state, agent.steps + 1)
         if self.bonus:  # Dyna-Q+ also plans with the actions that it has never tried here
-            for action in range(len(learner.actions)):
-                if not learner.blocked[state, action]:
+            for action in range(agent.n_actions):
+                if not agent.core.blocked[state, action]:
                     model.pair_for(state, action)
         return number
-
-    def note_mask(self, situation: Situation) -> None:
-        self.progress[0].masked |= len(situation.legal) > 0
 
     def bonus_for(self, number: int, now: int) -> float:
         """kappa * sqrt(steps since the pair was last tried)"""
         return self.bonus * math.sqrt(now - self.model.histories[number].tried_at)
 
-    def table(self, learner: Learner) -> Table:
-        weights, actions = learner.function.weights, learner.actions
-        masked, step_size = self.progress[0].masked, learner.step_size.at(learner.clock[0].steps)
-        return Table(weights, actions, learner.blocked, masked, learner.gamma, step_size)
+    def table(self, agent: Learner) -> StateTable:
+        core, masked = agent.core, agent.clock[0].masked
+        weights = agent.q.weights
+        return StateTable(weights, core.actions, core.blocked, masked, agent.gamma, agent.step_size)
 
 
 class PlanningAgent(ControlAgent):
@@ -121,32 +114,32 @@ class PlanningAgent(ControlAgent):
             is "last" if there is a bonus, and otherwise "counts".
     """
 
+    planning_steps: int = setting(10, whole_number, 0, MAX_PLANNING_STEPS, compiled=False)
+    bonus: float = setting(0.0, number, 0, compiled=False)
+    model: str | None = setting(
+        None, one_of, ("counts", "last"), usual=lambda agent: "last" if agent.bonus else "counts"
+    )
+
+    q = Table()
+    planner = Derived(lambda agent: agent._planner())
+
     family = "planning"
     needs = "table"
+    # A static method: makes up to `updates` from the model at the time `now`, and gives how many.
+    planning: ClassVar[Callable[[Learner, int, int], int]]
 
-    planning_steps = Setting(whole_number, 0, MAX_PLANNING_STEPS)
-    bonus = Setting(number, 0)
-    model = Setting(one_of, ("counts", "last"))
+    @staticmethod
+    def has_room(agent: Learner, steps: int) -> bool:
+        return agent.planner.model.has_room(steps)
 
-    def __init__(
-        self,
-        env: Any,
-        *arguments: Any,
-        planning_steps: int = 10,
-        bonus: float = 0.0,
-        model: str | None = None,
-        **settings: Any,
-    ) -> None:
-        super().__init__(env, *arguments, **settings)
-        self.planning_steps, self.bonus = planning_steps, bonus
-        self.model = ("last" if self.bonus else "counts") if model is None else model
+    def set_up(self) -> None:
         self._model = new_model(self.coder.n_features, self.n_actions)
-        self._progress = records(1, updates=int, masked=bool)
+        self._updates = np.zeros(1, np.int64)
 
     @property
     def planning_updates(self) -> int:
         """How many updates have been made from the model."""
-        return self._progress.item()[0]
+        return self._updates.item()
 
     @property
     def P(self) -> dict[int, dict[int, list[tuple]]]:
@@ -160,39 +153,23 @@ class PlanningAgent(ControlAgent):
         """Make up to so many planning updates now, without acting."""
         last = self.planning_updates + whole_number("updates", updates, 0, NO_LIMIT)
         while count := min(_STRETCH, last - self.planning_updates):
-            if self.call(_plan, (), count) < count:
+            if self.call(type(self).planning, count, self.num_timesteps) < count:
                 break
         return self
 
-    @property
-    def planner(self) -> Planner:
-        model = self._model._replace(by_counts=self.model == "counts")
-        return Planner(model, self.planning_steps, self.bonus, self._progress)
-
     def make_room(self) -> None:
-        self._model = with_room(self._model, len(self._lanes.episodes))
+        self._model = with_room(self._model, len(self._members.episodes))
         super().make_room()
 
     def state(self) -> dict[str, np.ndarray]:
-        updates = self._progress["updates"]
-        return {**super().state(), **model_columns(self._model), "planning_updates": updates}
+        return {**super().state(), **model_columns(self._model), "planning_updates": self._updates}
 
-    def restore(self, arrays: dict[str, np.ndarray]) -> None:
-        super().restore(arrays)
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         size = self.coder.n_features, self.n_actions
+        super().restore(arrays)
         self._model = model_from_columns(arrays, *size, self.num_timesteps)
-        self._progress["updates"] = checked_column(arrays, "planning_updates", 1, 0, NO_LIMIT)
-        self._progress["masked"] = self._blocked.any()
+        self._updates = checked_column(arrays, "planning_updates", 1, 0, NO_LIMIT)
 
-    def _outputs(self) -> int:
-        if not self.interface.is_table:
-            raise ValueError(
-                f"{type(self).__name__} learns a table model, so it needs finite states, not the "
-                f"features of {self.coder}. Use the raw environment if it is finite, or else:\n"
-                "    env = gf.StateAggregation(env, bins=10)"
-            )
-        return super()._outputs()
-
-
-def _plan(stepper: Stepper, updates: int) -> int:
-    return stepper.rule.plan(stepper.learner, updates, stepper.learner.clock[0].steps)
+    def _planner(self) -> Planner:
+        model = self._model._replace(by_counts=self.model == "counts")
+        return Planner(model, self.planning_steps, self.bonus, self._updates)

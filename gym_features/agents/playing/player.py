@@ -33,13 +33,12 @@ def compiled_player(
     with simulation.running(None) as world:
         world = world._replace(time_limit=min(world.time_limit, max_steps))
         first_state = world.states[:0] if first_state is None else first_state
-        predictor = agent.predictor(agent.coder)
-        fixed = (predictor, agent.coder.kernel, world, deterministic, first_state)
-        play_some, pace = bind(play_world, *fixed, like=(blank_scores(0), 0)), Pace()
+        fixed, pace = (agent.coder.kernel, world, deterministic, first_state), Pace()
 
         def play(episodes: int, seed: int) -> np.ndarray:
             simulation.env.np_random.bit_generator.state = np.random.PCG64(seed).state
             scores, finished = blank_scores(episodes), 0
+            play_some = bind(play_world, agent.settled().player, *fixed, like=(scores, 0))
             try:
                 while finished < episodes:
                     with pace.timing(pace.steps):

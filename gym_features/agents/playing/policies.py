@@ -11,10 +11,6 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
-from gym_features.agents.linear.control import ControlAgent
-from gym_features.agents.linear.predicting import choose_for_point
-from gym_features.coders.layout import BadObservation
-from gym_features.jit import bind
 from gym_features.wrappers.actions import action_menu, menu_mask
 from gym_features.wrappers.effects import effects_of
 from gym_features.wrappers.interface import FRAME_STACK, Interface, Lack
@@ -134,7 +130,7 @@ class Policy:
         if has_stock_predict(self.agent):
             self._masks = MaskFormat(self._actions)
             coder = interface.coder if lack.coding else interface.reader
-            self._choose = _chooser(self.agent, coder, self.deterministic)
+            self._choose = self.agent.chooser(coder, self.deterministic, is_blind=self.env is None)
         else:
             self._stages = self._batch_stages
 
@@ -191,24 +187,7 @@ def interface_held(agent: Any) -> Interface | None:
 
 def has_stock_predict(agent: Any) -> bool:
     """Whether a kernel may stand in for the agent's `predict`."""
-    return getattr(getattr(agent, "predict", None), "__func__", None) is ControlAgent.predict
-
-
-def _chooser(agent: Any, coder: Any, deterministic: bool) -> Callable[[Any, np.ndarray], Any]:
-    """Does what `ControlAgent.predict` would, on observations that `coder` takes, in one call."""
-    point, first_action = np.zeros(coder.layout.size), agent.first_action
-    write = coder.layout.writer(point)
-    fixed = (agent.predictor(coder), coder.kernel, point)
-    choose = bind(choose_for_point, *fixed, like=(_NO_MASK, deterministic))
-
-    def act(observation: Any, legal: np.ndarray) -> int:
-        write(observation)
-        try:
-            return choose(legal, deterministic) + first_action
-        except BadObservation:
-            raise coder.layout.explain(point) from None
-
-    return act
+    return bool(interface_held(agent)) and getattr(agent, "has_stock_predict", False)
 
 
 def _keywords_of(agent: Any) -> set[str]:

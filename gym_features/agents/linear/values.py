@@ -1,0 +1,159 @@
+"""States and steps as a rule sees them, and values that are linear in their features."""
+
+from collections.abc import Sized
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_features.jit import compiled, kernel
+
+# Unsigned indices spare Numba's test for negative ones, which would double the cost of these loops.
+unsigned = np.uint64
+
+
+class Diverged(FloatingPointError, ValueError):
+    """The weights are growing without bound."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "The weights diverged. Lower learning_rate; with features, a lower gamma or "
+            "trace_decay, or Sarsa in place of QLearning, also helps."
+        )
+
+
+class Features(NamedTuple):
+    """The non-zero entries of a feature vector. A table's state has one, of value 1."""
+
+    rows: np.ndarray
+    values: np.ndarray
+
+    @property
+    def terminal(self) -> bool:
+        return False
+
+
+class State(NamedTuple):
+    """Features, and what else is known of a state. A terminal one has none, and the value 0."""
+
+    rows: np.ndarray
+    values: np.ndarray
+    terminal: bool
+    legal: np.ndarray  # the action mask; empty if there is none
+    point: np.ndarray  # the flat observation; empty unless the agent `keeps_points`
+    action_values: np.ndarray  # as `agent.evaluate` last found them, with -inf for masked actions
+
+
+class Step(NamedTuple):
+    """S, A, R, S'. Actions are counted from 0."""
+
+    features: State
+    action: int
+    reward: float
+    next: State
+    terminated: bool
+    truncated: bool
+    ended: bool  # in either way
+    number: int  # how many steps of the episode came before
+    ratio: float  # pi(A | S) / b(A | S); 1 unless a predictor was given `behavior=`
+
+
+@compiled
+class ActionValues(NamedTuple):
+    """One weight for each feature and action. A feature's weights lie together in memory."""
+
+    weights: np.ndarray  # flat
+    outputs: Sized  # a `fixed_length`
+    baseline: float
+    step_scales: np.ndarray | None  # each feature's share of the step size
+    limit: float  # no sound update is larger
+
+    def value(self, state: State | Features, action: int) -> float:
+        return value_of(self, state, checked_output(self.outputs, action))
+
+    def add(self, state: State | Features, action: int, amount: float) -> None:
+        """w <- w + amount x(state, action)"""
+        _add(self, state, checked_output(self.outputs, action), amount)
+
+    def best_value(self, state: State) -> float:
+        """The largest value of a legal action."""
+        return _best(self, state)[1]
+
+    def best_action(self, state: State) -> int:
+        """The first legal action that has the largest value."""
+        return _best(self, state)[0]
+
+
+@compiled
+class StateValues(NamedTuple):
+    """One weight for each feature. The fields are those of `ActionValues`."""
+
+    weights: np.ndarray
+    outputs: Sized
+    baseline: float
+    step_scales: np.ndarray | None
+    limit: float
+
+    def value(self, state: State | Features) -> float:
+        return value_of(self, state, 0)
+
+    def add(self, state: State | Features, amount: float) -> None:
+        """w <- w + amount x(state)"""
+        _add(self, state, 0, amount)
+
+
+Values = ActionValues | StateValues
+
+
+@kernel
+def checked_output(outputs: Sized, action: int) -> int:
+    if not 0 <= action < len(outputs):
+        raise IndexError("The rule used an action that is not from 0 to n_actions - 1.")
+    return action
+
+
+@kernel
+def check_amount(table: Values, amount: float) -> None:
+    if not abs(amount) <= table.limit:
+        raise Diverged
+
+
+@kernel
+def step_scale(scales: np.ndarray | None, row: int) -> float:
+    if scales is None:
+        return 1.0
+    return scales[row]
+
+
+@kernel
+def value_of(table: Values, state: State | Features, output: int) -> float:
+    total = 0.0 if state.terminal else table.baseline
+    for active in range(len(state.rows)):
+        index = unsigned(np.int64(state.rows[active]) * len(table.outputs) + output)
+        total += table.weights[index] * state.values[active]
+    return total
+
+
+@kernel
+def _add(table: Values, state: State | Features, output: int, amount: float) -> None:
+    check_amount(table, amount)
+    for active in range(len(state.rows)):
+        row = state.rows[active]
+        change = amount * state.values[active] * step_scale(table.step_scales, row)
+        table.weights[unsigned(np.int64(row) * len(table.outputs) + output)] += change
+
+
+@kernel
+def _best(table: ActionValues, state: State) -> tuple[int, float]:
+    best, top = 0, -np.inf
+    for action in range(len(table.outputs)):
+        value = value_of(table, state, action)
+        if len(state.legal):
+            value = min(value, ceiling(state.legal[action]))
+        best, top = action if value > top else best, max(top, value)
+    return best, top
+
+
+@kernel
+def ceiling(legal: int) -> float:
+    """Plus or minus infinity, to mask a value with: a branch would often be mispredicted."""
+    return ((legal != 0) - 0.5) * np.inf
