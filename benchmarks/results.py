@@ -1,6 +1,6 @@
 """What `train` reaches with no flags, on seeds that it was not tuned on.
 
-    python benchmarks/results.py [ENV ...] [--seeds 10] [--zoo]
+    python benchmarks/results.py [ENV ...] [--seeds 10] [--steps N] [--no-tuned] [--zoo]
 
 --zoo also times one full run of the RL Zoo's DQN on each task that it is tuned for (minutes each).
 """
@@ -15,7 +15,8 @@ import numpy as np
 from harness import duration, show
 
 import gym_features as gf
-from gym_features.experiments.comparison.contenders import RandomPolicy
+from gym_features.agents.playing.policies import RandomPolicy
+from gym_features.experiments.recipes import recipe_for
 from gym_features.experiments.statistics import estimate
 
 TASKS = [
@@ -48,14 +49,14 @@ def zoo_seconds(task):
     return time.process_time() - began
 
 
-def measure(task, seeds, episodes, zoo):
-    gf.train(task, steps=10)  # compiles
+def measure(task, seeds, episodes, steps, tuned, zoo):
+    gf.train(task, recipe_for(task, steps=steps, tuned=tuned).agent, steps=1000)  # compiles
     env = gym.make(task)
     tabled = hasattr(env.unwrapped, "P")
     returns, times, optimal = [], [], 0
     for seed in range(seeds):
         began = time.process_time()
-        agent = gf.train(task, seed=seed)
+        agent = gf.train(task, steps=steps, seed=seed, tuned=tuned)
         times.append(time.process_time() - began)
         returns.append(gf.evaluate(agent, env, episodes, seed=10_000 + seed).mean)
         optimal += tabled and is_optimal(agent, env)
@@ -79,10 +80,13 @@ if __name__ == "__main__":
     parser.add_argument("tasks", nargs="*", default=TASKS)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--no-tuned", dest="tuned", action="store_false")
     parser.add_argument("--zoo", action="store_true")
     options = parser.parse_args()
     sys.path.append(str(Path(__file__).parents[1] / "examples"))  # for greenhouse:Greenhouse-v0
-    rows = [measure(task, options.seeds, options.episodes, options.zoo) for task in options.tasks]
+    tasks = vars(options).pop("tasks")
+    rows = [measure(task, **vars(options)) for task in tasks]
     headings = (
         "Task",
         "Mean return",

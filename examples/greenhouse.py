@@ -52,4 +52,4 @@ gym.register("Greenhouse-v0", Greenhouse, max_episode_steps=96)
 
 if __name__ == "__main__":
     print("Doing nothing:", gf.evaluate(lambda observation: IDLE, "Greenhouse-v0"))
-    print("Learnt:       ", gf.evaluate(gf.train("Greenhouse-v0", steps=100_000), "Greenhouse-v0"))
+    print("Learnt:       ", gf.evaluate(gf.train("Greenhouse-v0", steps=10_000), "Greenhouse-v0"))

@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import re
@@ -6,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from PIL import Image
@@ -41,6 +43,8 @@ def test_the_main_job(run):
     output = run("train MountainCar-v0")
     assert "compiled path" in output
     assert mean_return(output) > -105
+    assert "A random policy gets -200." in output
+    assert re.search(r"tuned: +tilings=24", output)
     folder = Path("runs/MountainCar-v0-sarsa-seed0")
     assert Image.open(folder / "curve.png").format == "PNG"
     assert mean_return(run(f"evaluate {folder} --seed 10000")) == mean_return(output)
@@ -61,15 +65,15 @@ def test_flags_set_everything_and_match_the_python_call(run):
 
 
 def test_environment_arguments_are_kept_with_the_run(run):
-    run("train FrozenLake-v1 --steps 20000 --env-set is_slippery=False --out lake")
+    run("train FrozenLake-v1 --steps 20000 --env-set is_slippery=no --out lake")
     assert mean_return(run("evaluate lake")) == 1
     with pytest.warns(UserWarning, match="latest versioned"):
         assert mean_return(run("evaluate lake --env FrozenLake")) == 1
-    assert mean_return(run("evaluate lake --env-set is_slippery=true")) < 0.5
+    assert mean_return(run("evaluate lake --env-set is_slippery=on")) < 0.5
 
 
 def test_an_earlier_run_is_never_overwritten_unasked(run):
-    command = "train FrozenLake-v1 --steps 100"
+    command = "train FrozenLake-v1 --agent q-learning --steps 100"
     run(command)
     run(command)
     first = Path("runs/FrozenLake-v1-q-learning-seed0")
@@ -83,7 +87,7 @@ def test_an_earlier_run_is_never_overwritten_unasked(run):
 @pytest.mark.slow
 def test_a_module_is_imported_only_when_the_user_names_it(run, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
-    trained = run("train greenhouse:Greenhouse-v0 --steps 150000 --episodes 10 --out house")
+    trained = run("train greenhouse:Greenhouse-v0 --steps 10000 --episodes 10 --out house")
     idle = gf.evaluate(lambda _: 0, "Greenhouse-v0", episodes=10).mean
     assert mean_return(trained) > 0.6 * idle
     assert "--env greenhouse:Greenhouse-v0" in run("evaluate house", fails=True)
@@ -92,7 +96,7 @@ def test_a_module_is_imported_only_when_the_user_names_it(run, monkeypatch):
 
 
 def test_continuous_actions_are_discretized(run):
-    assert "a menu of 3 actions" in run("train Pendulum-v1 --steps 300 --episodes 2 --out swing")
+    assert "a menu of 3 actions" in run("train Pendulum-v1 --agent sarsa --steps 300 --out swing")
     assert json.loads(Path("swing/run.json").read_text())["recipe"]["action_levels"] == 3
     assert -2000 < mean_return(run("evaluate swing/agent.npz --episodes 2")) < 0
 
@@ -104,7 +108,7 @@ def test_continuous_actions_are_discretized(run):
         ("train nowhere:Thing-v0", "nowhere"),
         ("train MountainCar-v0 --agent sarssa", "Did you mean 'sarsa'"),
         ("train MountainCar-v0 --coder none", "TileCoding"),
-        ("train MountainCar-v0 --set gama=1", "Did you mean 'gamma'"),
+        ("train MountainCar-v0 --set gama=1", "Did you mean gamma="),
         ("train MountainCar-v0 --set gamma=high", "gamma must be"),
         ("train MountainCar-v0 --set gamma", "NAME=VALUE"),
         ("train MountainCar-v0 --set exploration=0.1", "EpsilonGreedy"),
@@ -112,6 +116,10 @@ def test_continuous_actions_are_discretized(run):
         ("train MountainCar-v0 --steps 0", "steps"),
         ("train MountainCar-v0 --env-set wind=3", "wind"),
         ("train FrozenLake-v1 --env-set map_name=9x9", "9x9"),
+        ("train FrozenLake-v1 --env-set is_slippery=never", "is a flag"),
+        ("train MountainCar-v0 --agent json:dumps", "gf.rules"),
+        ("train MountainCar-v0 --history 0", "history"),
+        ("train MountainCar-v0 --action-bounds 0 1", "for a Box"),
         ("evaluate missing", "no saved agent"),
         (f"evaluate {__file__} --env Taxi-v4", "not an agent"),
         ("reproduce nothing", "Unknown reproduction"),
@@ -123,7 +131,7 @@ def test_a_mistake_gets_a_message_and_leaves_nothing_behind(run, command, messag
 
 
 def test_ctrl_c_keeps_what_was_learnt(tmp_path):
-    gf.train("MountainCar-v0", steps=10)  # so that the command need not compile
+    gf.train("MountainCar-v0", "sarsa", steps=10)  # so that the command need not compile
     command = [sys.executable, "-m", "gym_features", "train", "MountainCar-v0", "--steps", "2e8"]
     options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     # A shell's background jobs inherit an ignored SIGINT.
@@ -141,6 +149,60 @@ def test_ctrl_c_keeps_what_was_learnt(tmp_path):
     steps = gf.load(next(tmp_path.glob("runs/*"))).num_timesteps
     assert f"Stopped after {steps:,} steps" in output.decode()
     assert steps > 0
+
+
+OWN_MODULE = """
+import gymnasium as gym
+from gym_features.agents import QLearning
+
+class Mine(QLearning):
+    pass
+
+class Endless(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+    calls = 0
+
+    def __init__(self, breaks_at=None):
+        self.breaks_at = breaks_at
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        if Endless.calls == self.breaks_at:
+            raise ValueError("the pump broke")
+        Endless.calls += 1
+        return 0, float(action), False, False, {}
+
+gym.register("Endless-v0", Endless)
+"""
+
+
+@pytest.fixture
+def own(tmp_path, monkeypatch):
+    (tmp_path / "own.py").write_text(OWN_MODULE)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("own")
+    del sys.modules["own"], gym.registry["Endless-v0"]
+
+
+def test_an_endless_task_is_reported_per_step_and_every_step_is_accounted_for(run, own):
+    command = "train own:Endless-v0 --agent own:Mine --no-tuned --steps 2000 --overwrite --out here"
+    output = run(command)
+    assert "Reward per step 1." in output
+    assert 0.4 < float(re.search(r"A random policy gets (\S+)\.", output)[1]) < 0.6
+    assert "took 1,200 more steps" in output
+    assert own.Endless.calls == 3200
+    assert "Mean return" not in run(f"{command} --episodes 0")
+    assert own.Endless.calls == 5200
+    assert "Reward per step 1." in run("evaluate here --env own:Endless-v0 --import own")
+    assert own.Endless.calls == 25_200
+
+
+def test_an_error_in_the_environment_is_shown_and_the_agent_saved(run, own):
+    command = "train own:Endless-v0 --agent own:Mine --no-tuned --env-set breaks_at=90 --out here"
+    assert "the pump broke" in run(command, fails=True)
+    assert gf.load("here").num_timesteps == 90
 
 
 def test_assignments():

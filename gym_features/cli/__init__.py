@@ -1,6 +1,7 @@
 """The `gym-features` command."""
 
 import gc
+import io
 import sys
 import warnings
 from typing import Any
@@ -29,6 +30,9 @@ _MISTAKES = (ValueError, TypeError, OSError, ImportError, MemoryError, gym.error
 
 def main() -> None:
     warnings.formatwarning = _plain_warning
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # its encoding may lack a letter of a user's path
+            stream.reconfigure(errors="backslashreplace")
     sys.path.append("")  # so that module:id finds a module in the current folder
     gc.freeze()  # going through Numba's objects again and again takes a fifth of a short command
     try:

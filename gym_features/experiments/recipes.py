@@ -1,61 +1,127 @@
-"""All that one training run needs, as plain data: tuned settings under the user's own."""
+"""All that one training run needs, as data: the user's settings over tuned ones, over defaults."""
 
 import functools
-import inspect
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
-from gym_features.checks import number, one_of, plain, whole_number
+from gym_features.agents.registry import agent_names, lineage, refuse_unknown
+from gym_features.checks import number, plain, whole_number
+from gym_features.coders.layout import Layout
 from gym_features.envs.compiled.env import CompiledEnv
-from gym_features.envs.compiled.simulation import is_from_make
 from gym_features.envs.registration import make_env
-from gym_features.experiments import untuned
-from gym_features.experiments.catalog import AGENTS, load, parameter_names
-from gym_features.wrappers.actions import DiscreteActions, action_menu
-from gym_features.wrappers.coding import CODINGS
-from gym_features.wrappers.stack import layers
+from gym_features.experiments.arguments import env_flags, flag_names, with_flags
+from gym_features.experiments.catalog import as_typed, find_agent, load, parameters_of
+from gym_features.experiments.untuned import USUAL_STEPS, Untuned
+from gym_features.wrappers.actions import DiscreteActions
+from gym_features.wrappers.bounds import BoundedActions
+from gym_features.wrappers.coding import coding_for
+from gym_features.wrappers.stack import first_altering
 
-CODERS = (*CODINGS, "none")
+_LEVELS = 3
+# Settings of the wrappers between an environment and its coding.
+_ADAPTING = ("history", "action_bounds", "action_levels")
 _EXPLORATION_AMOUNTS = ("epsilon", "temperature")
+# For a setting, those that would change its meaning. Once it is given, they are not filled in.
+_COMPANIONS = {
+    "learning_rate": ("final_learning_rate", "learning_rate_steps"),
+    "trace_decay": ("trace_tolerance",),
+    "bonus": ("model",),
+    "policy": ("policy_kwargs",),
+    "replay_buffer_class": ("n_steps", "prioritized", "priority_alpha"),
+    "exploration_fraction": ("exploration",),
+    "exploration_initial_eps": ("exploration",),
+    "exploration_final_eps": ("exploration",),
+    "offsets": ("tilings",),
+    "periodic": ("low", "high"),
+    "edges": ("bins", "low", "high"),
+    "centers": ("fields",),
+}
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """An environment, an agent, a coding, a budget and all their settings.
+
+    Attributes:
+        agent, coder: A name, "module:Name", or a class.
+        steps: The whole budget, of which `survey_steps` went into choosing the settings.
+        restart_steps: How often the task was restarted, once a run has found it to have no end.
+        origins: For each setting here, whether it was "given", "tuned" or a "default".
+    """
+
     env: str
-    agent: str
-    coder: str
+    agent: Any
+    coder: Any
     steps: int
     env_arguments: dict[str, Any] = field(default_factory=dict)
     coder_settings: dict[str, Any] = field(default_factory=dict)
     agent_settings: dict[str, Any] = field(default_factory=dict)
-    action_levels: Any = None  # for `DiscreteActions`, if the agent needs it
+    action_levels: Any = None
+    action_bounds: Any = None
+    history: int | None = None
+    survey_steps: int = 0
+    restart_steps: int | None = None
+    origins: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> Any:
+        return find_agent(self.agent)
+
+    @property
+    def agent_name(self) -> str:
+        return self.kind.agent_name
+
+    @property
+    def learning_steps(self) -> int:
+        return self.steps - self.survey_steps
+
+    def settings_by_origin(self) -> dict[str, dict[str, Any]]:
+        """What was "given", what was "tuned", and the rest: each "default" of ours or a class's."""
+        adapting = {name: getattr(self, name) for name in _ADAPTING if name in self.origins}
+        chosen = adapting | self.coder_settings | self.agent_settings
+        groups: dict[str, dict[str, Any]] = {"given": {}, "tuned": {}, "default": {}}
+        for name, value in chosen.items():
+            groups[self.origins.get(name, "default")][name] = value
+        for name, parameter in _agent_parameters(self.kind).items():
+            if name not in chosen and parameter.default not in (None, parameter.empty):
+                groups["default"][name] = parameter.default
+        return groups
 
     def raw_env(self, **arguments: Any) -> gym.Env:
         """A new environment with the actions that the agent takes, but uncoded observations."""
-        return self.discretize(make_env(self.env, {**self.env_arguments, **arguments}))
+        return self.adapted(make_env(self.env, env_flags(self.env, self.env_arguments | arguments)))
 
-    def discretize(self, env: gym.Env) -> gym.Env:
+    def adapted(self, env: gym.Env) -> gym.Env:
+        """`env` under the wrappers that come before the coding."""
+        if self.history is not None and whole_number("history", self.history) > 1:
+            wrappers = vars(gym.wrappers)  # the name changed in Gymnasium 1.0
+            stack = wrappers.get("FrameStackObservation") or wrappers["FrameStack"]
+            env = stack(env, int(self.history))
+        if self.action_bounds is not None:
+            if not isinstance(self.action_bounds, list) or len(self.action_bounds) != 2:
+                raise ValueError(f"action_bounds must be [low, high], not {self.action_bounds!r}.")
+            env = BoundedActions(env, *self.action_bounds)
         return env if self.action_levels is None else DiscreteActions(env, self.action_levels)
 
-    def coded(self, raw_env: gym.Env) -> gym.Env:
-        """`raw_env` as the agent sees it."""
-        env = self.discretize(raw_env)
-        return env if self.coder == "none" else CODINGS[self.coder](env, **self.coder_settings)
+    def coded(self, env: gym.Env) -> gym.Env:
+        """An environment from `gym.make`, as the agent sees it."""
+        env = self.adapted(env)
+        return env if self.coder == "none" else coding_for(self.coder)(env, **self.coder_settings)
 
-    def make_agent(self, seed: int | None, raw_env: gym.Env | None = None) -> Any:
-        """A new agent in a new environment, or in `raw_env`. It has yet to learn."""
-        env = self.coded(make_env(self.env, self.env_arguments) if raw_env is None else raw_env)
+    def make_agent(self, seed: int | None, env: gym.Env | None = None) -> Any:
+        """A new agent in a new environment, or in `env`. It has yet to learn."""
+        env = self.coded(make_env(self.env, self.env_arguments) if env is None else env)
         settings = dict(self.agent_settings)
-        if self.agent == "dqn":
-            settings.setdefault("policy", untuned.dqn_policy(env))
         if isinstance(settings.get("expert"), str):
             settings["expert"] = load(settings["expert"])
-        return AGENTS[self.agent].load_class()(env=env, seed=seed, **settings)
+        return self.kind(env=env, seed=seed, **settings)
 
     def judging_env(self, agent: Any) -> gym.Env:
         """A new environment to evaluate `agent` in. A maze that has changed stays changed."""
@@ -68,120 +134,159 @@ class Recipe:
 
 def recipe_for(
     env: str | gym.Env,
-    agent: str | None = None,
-    coder: str | None = None,
+    agent: str | type | None = None,
+    coder: str | type | None = None,
     steps: int | None = None,
     env_arguments: Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
-    fallback: untuned.Untuned | None = None,
+    fallback: Untuned | None = None,
+    *,
+    tuned: bool = True,
 ) -> Recipe:
     """Fill in whatever is left out, and check every name.
 
     Args:
-        settings: Arguments of the coder or the agent, `action_levels`, or `epsilon` or
-            `temperature` for a constant exploration. A decay that gives no number of steps takes
-            the whole run, or for exploration the share given as its `fraction`.
-        fallback: Of the same environment, so that many recipes share its random rollouts.
+        settings: Arguments of the coder or the agent; `history`, `action_bounds` or
+            `action_levels`; or `epsilon` or `temperature` for a constant exploration. A decay that
+            gives no number of steps takes the whole run, or for exploration its `fraction` of it.
+        fallback: Of the same environment, so that many recipes share its survey.
+        tuned: False leaves all that is not given to the constructors.
     """
-    env_arguments = dict(env_arguments or {})
-    sample = make_env(env, env_arguments) if isinstance(env, str) else env
-    try:
+    arguments, given = dict(env_arguments or {}), plain(dict(settings or {}))
+    steps = None if steps is None else whole_number("steps", steps, 1, 2**62)
+    arguments = env_flags(env, arguments) if isinstance(env, str) else arguments
+    with make_env(env, arguments) if isinstance(env, str) else nullcontext(env) as sample:
         name = env if isinstance(env, str) else getattr(sample.unwrapped.spec, "id", str(sample))
-        fallback, settings = fallback or untuned.Untuned(sample), dict(settings or {})
-        return _resolve(sample, fallback, name, agent, coder, steps, env_arguments, settings)
-    finally:
-        if sample is not env:
-            sample.close()
+        draft = Recipe(name, agent, as_typed(coder), steps or 0, arguments)
+        return _completed(draft, sample, given, fallback.surveys if fallback else {}, tuned)
 
 
-def _resolve(
-    env: gym.Env,
-    fallback: untuned.Untuned,
-    name: str,
-    agent: str | None,
-    coder: str | None,
-    steps: int | None,
-    env_arguments: dict[str, Any],
-    settings: dict[str, Any],
+def coder_parameters(coder: Any) -> list[str]:
+    """The names of the settings that a coding takes."""
+    if coder == "none":
+        return []
+    names = parameters_of(coding_for(coder))
+    return [name for name in names if name != "env"]
+
+
+def _completed(
+    draft: Recipe, env: gym.Env, given: dict[str, Any], surveys: dict, may_tune: bool
 ) -> Recipe:
-    task = _tuned_task(env)
-    if agent is None:
-        agent = task.get("agent") or fallback.agent(as_typed(coder), settings)
-    agent = one_of("agent", as_typed(agent), AGENTS)
-    kind = AGENTS[agent]
-    relatives = [other for other in AGENTS if AGENTS[other].family == kind.family]
-    tuned = dict(next((task[each] for each in (agent, *relatives) if each in task), {}))
-    tuned_coder, tuned_steps = tuned.pop("coder", "none"), tuned.pop("steps", None)
+    """`draft` has the user's agent, coder and steps, or None, None and 0."""
+    task = _tuned_task(env) if may_tune else {}
+    # An agent with a `history` of its own needs no wrapper for it.
+    own = (
+        _agent_parameters(find_agent(named)) if (named := draft.agent or task.get("agent")) else {}
+    )
+    adapting = {name: given.pop(name) for name in _ADAPTING if name in given and name not in own}
+    origins, draft = dict.fromkeys(adapting, "given"), replace(draft, **adapting)
+    if (adapted := draft.adapted(env)) is not env:
+        env, task, surveys = adapted, {}, {}
+    general = Untuned(env, draft.steps, surveys)
+    agent = draft.agent or _chosen_agent(task, general, draft, given)
+    kind = find_agent(agent)
+    parameters, actions = _agent_parameters(kind), env.action_space
+    if "expert" not in parameters:  # which would show where the actions lie
+        _check_bounded(actions)
+    # A network's outputs count from 0.
+    fits = isinstance(actions, gym.spaces.Discrete) and not (kind.is_network and actions.start)
+    if kind.needs_menu and not fits and "action_levels" not in adapting:
+        draft, origins["action_levels"] = replace(draft, action_levels=_LEVELS), "default"
+        actions = DiscreteActions(env, _LEVELS).action_space
 
-    if coder is None and (fallback.is_coded or settings.get("features") == "linear"):
+    tuned = dict(next((task[name] for name in (*lineage(kind), kind.family) if name in task), {}))
+    usual = dict(kind.usual_settings) if tuned else general.agent_settings(kind, draft.coder)
+    tuned_coder = tuned.pop("coder", "none") if tuned else None
+    tuned_steps, usual_steps = tuned.pop("steps", None), usual.pop("steps", USUAL_STEPS)
+    steps = draft.steps or tuned_steps or usual_steps
+    coder = draft.coder
+    if coder is None and (general.is_coded or given.get("features") == "linear"):
         coder = "none"
-    elif coder is None:
-        coder = tuned_coder if tuned_steps else fallback.coder(kind.family)
-    coder = one_of("coder", as_typed(coder), CODERS)
-    if steps is None:
-        steps = tuned_steps or fallback.steps(kind.family)
-    steps = whole_number("steps", steps, 1, 2**62)
+    coder = coder or tuned_coder or general.coder(kind)
 
-    agent_names = parameter_names(kind.load_class())
     coder_names = coder_parameters(coder)
-    shorthands = _EXPLORATION_AMOUNTS if "exploration" in agent_names else ()
-    for key in settings:
-        one_of("setting", key, (*agent_names, *coder_names, *shorthands, "action_levels"))
-    levels = settings.get("action_levels", usual_levels(kind.family, env.action_space))
-    if not tuned_steps or coder != tuned_coder:
-        actions = _action_count(env.action_space, levels)
-        tuned = fallback.coder_settings(kind.family, coder, actions, settings)
-        tuned |= fallback.agent_settings(kind.family, agent)
-    if callable(settings.get("learning_rate")):  # the user's own schedule
-        tuned.pop("final_learning_rate", None)
-    if amounts := {key: settings.pop(key) for key in shorthands if key in settings}:
-        settings["exploration"] = {**settings.get("exploration", {}), **amounts}
-    merged = plain({**tuned, **settings})
-    _spread_over_run(merged, steps)
+    shorthands = _EXPLORATION_AMOUNTS if "exploration" in parameters else ()
+    refuse_unknown(kind.agent_name, given, (*parameters, *coder_names, *shorthands, *_ADAPTING))
+    given = with_flags(given, flag_names(parameters))
+    if amounts := {name: given.pop(name) for name in shorthands if name in given}:
+        given["exploration"] = {**given.get("exploration", {}), **amounts}
 
-    return Recipe(
-        name,
-        agent,
-        coder,
-        steps,
-        env_arguments,
-        {key: value for key, value in merged.items() if key in coder_names},
-        {
-            key: value
-            for key, value in merged.items()
-            if key in agent_names and key not in coder_names
-        },
-        plain(levels),
+    filled, origin = tuned, "tuned"
+    if coder != tuned_coder:
+        filled = general.coder_settings(kind, coder, getattr(actions, "n", 1), given, may_tune)
+        filled, origin = filled | (usual if may_tune else {}), "default"
+    dropped = {companion for name in given for companion in _COMPANIONS.get(name, ())}
+    known = {*parameters, *coder_names} - dropped
+    merged = plain({name: value for name, value in filled.items() if name in known} | given)
+    origins |= {name: "given" if name in given else origin for name in merged}
+    if merged.get("initial_value") == "optimistic":
+        gamma = merged.get("gamma", getattr(parameters.get("gamma"), "default", 1))
+        merged["initial_value"] = general.optimistic_value(number("gamma", gamma, 0, 1))
+    _spread_over_run(merged, origins, steps - general.steps_taken, parameters)
+
+    return replace(
+        draft,
+        agent=kind.agent_name if isinstance(agent, str) and ":" not in agent else agent,
+        coder=coder,
+        steps=steps,
+        coder_settings={name: merged[name] for name in merged if name in coder_names},
+        agent_settings={name: merged[name] for name in merged if name not in coder_names},
+        survey_steps=general.steps_taken,
+        origins=origins,
     )
 
 
-def usual_levels(family: str, actions: gym.Space) -> int | None:
-    """The levels of the `DiscreteActions` that such an agent needs, if any."""
-    if isinstance(actions, gym.spaces.Discrete):
-        needs_menu = family == "dqn" and actions.start  # SB3 counts from 0
-    else:
-        needs_menu = family in ("td", "planning", "dqn")
-    return 3 if needs_menu else None
+def _chosen_agent(
+    task: dict[str, Any], general: Untuned, draft: Recipe, given: dict[str, Any]
+) -> str:
+    """The best agent for the task and the budget, among those that take the given settings."""
+
+    def candidates() -> Iterator[tuple[str, str]]:
+        """Each with the coder that it would get, as far as the names of settings go."""
+        # Other settings than the discount mean something else to another agent.
+        is_adjusted = draft.coder or given.keys() - {"gamma"}
+        if task and (is_adjusted or not 0 < draft.steps < task.get("fewest_steps", 0)):
+            yield task["agent"], "tiles"
+        is_finite = isinstance(general.env.action_space, gym.spaces.Discrete)
+        if is_finite and draft.coder in (None, "none") and general.states_recur:
+            yield ("sarsa", "tiles") if general.is_view else ("certainty-equivalence", "none")
+            yield "prioritized-sweeping", "none"
+        yield "replay-q", "none"
+        yield "sarsa", "tiles"
+
+    first = None
+    for agent, coder in candidates():
+        if agent not in agent_names():
+            continue
+        names = {*_agent_parameters(find_agent(agent)), *coder_parameters(draft.coder or coder)}
+        names |= {*_ADAPTING, *(_EXPLORATION_AMOUNTS if "exploration" in names else ())}
+        if given.keys() <= names:
+            return agent
+        first = first or agent
+    return first or "sarsa"  # which will name the setting at fault
 
 
-def _action_count(actions: gym.Space, levels: Any) -> int:
-    if levels is not None:
-        return len(action_menu(actions, levels))
-    return int(actions.n) if isinstance(actions, gym.spaces.Discrete) else 1
+def _check_bounded(actions: gym.Space) -> None:
+    if (
+        isinstance(actions, gym.spaces.Box)
+        and np.isinf(Layout(actions).high - Layout(actions).low).any()
+    ):
+        raise ValueError(
+            f"The actions, {actions}, have no bounds to explore within. Give some: "
+            "--action-bounds LOW HIGH, or in Python action_bounds=(low, high)."
+        )
 
 
-def coder_parameters(coder: str) -> list[str]:
-    return [] if coder == "none" else [*parameter_names(CODINGS[coder].coder_class), "keys"]
+def _agent_parameters(kind: Any) -> dict[str, Any]:
+    return {name: each for name, each in parameters_of(kind).items() if name not in ("env", "seed")}
 
 
-def as_typed(name: Any) -> Any:
-    """A name in our spelling, whatever its letter case."""
-    return name.strip().lower().replace("_", "-") if isinstance(name, str) else name
-
-
-def _spread_over_run(settings: dict[str, Any], steps: int) -> None:
-    if settings.get("final_learning_rate") is not None:
+def _spread_over_run(
+    settings: dict[str, Any], origins: dict[str, str], steps: int, parameters: Mapping[str, Any]
+) -> None:
+    if settings.get("final_learning_rate") is not None and "learning_rate_steps" in parameters:
         settings.setdefault("learning_rate_steps", steps)
+        origins.setdefault("learning_rate_steps", origins["final_learning_rate"])
     exploration = settings.get("exploration")
     if isinstance(exploration, dict) and exploration.get("end") is not None:
         fraction = number("fraction", exploration.pop("fraction", 1), 0, 1)
@@ -190,17 +295,15 @@ def _spread_over_run(settings: dict[str, Any], steps: int) -> None:
 
 def _tuned_task(env: gym.Env) -> dict[str, Any]:
     """The tuned settings for `env`, unless it may differ from what they were tuned on."""
-    *wrappers, base = layers(env)
-    spec = base.spec
-    if spec is None or spec.id not in _tuned():
+    spec = env.unwrapped.spec
+    if spec is None or spec.id not in _tuned() or first_altering(env):
         return {}
-    unwrapped = all(is_from_make(each) or untuned.is_recorder(each) for each in wrappers)
     # An option of Gymnasium's can change the rewards outright. Ours keep to one kind of task.
-    usual = {name: each.default for name, each in inspect.signature(type(base)).parameters.items()}
+    usual = {name: each.default for name, each in parameters_of(type(env.unwrapped)).items()}
     usual |= gym.registry.get(spec.id, spec).kwargs
     changed = {key for key, value in spec.kwargs.items() if plain(value) != plain(usual.get(key))}
     is_standard = spec.namespace == "gym_features" or changed <= {"render_mode"}
-    return _tuned()[spec.id] if unwrapped and is_standard else {}
+    return _tuned()[spec.id] if is_standard else {}
 
 
 @functools.cache
@@ -210,4 +313,4 @@ def _tuned() -> dict[str, dict[str, Any]]:
         if file.name.endswith(".toml"):
             for env_id, entries in tomllib.loads(file.read_text("utf-8")).items():
                 tasks.setdefault(env_id, {}).update(entries)
-    return tasks
+    return tasks | {older: task for task in tasks.values() for older in task.get("older", ())}

@@ -1,9 +1,12 @@
 """The folder that `gym-features train` writes."""
 
-import dataclasses
 import itertools
 import json
 import re
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,8 +15,9 @@ from gym_features.experiments.catalog import AGENT_FILES, agent_file
 from gym_features.experiments.recipes import Recipe
 from gym_features.storage import atomic_write, reading
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 RECIPE_FILE, CURVE_FILE = "run.json", "curve.png"
+_LOCK_FILE = ".running"
 
 
 def task_name(env_id: str) -> str:
@@ -26,30 +30,64 @@ def folder_name(env_id: str) -> str:
     return re.sub(r"[^\w-]+", "-", task_name(env_id))
 
 
-def claim_folder(recipe: Recipe, seed: int, wanted: Path | None, overwrite: bool) -> Path:
-    """Make the folder for a run. Unless asked to, this never picks one that is in use."""
-    if wanted is not None:
-        if not overwrite and wanted.is_dir() and any(wanted.iterdir()):
-            raise FileExistsError(
-                f"{wanted} is not empty. Choose another --out, or add --overwrite."
-            )
-        wanted.mkdir(parents=True, exist_ok=True)
-        return wanted
-    task = folder_name(recipe.env)
-    for number in itertools.count(1):
-        folder = Path("runs", f"{task}-{recipe.agent}-seed{seed}" + f"-{number}" * (number > 1))
-        folder.parent.mkdir(exist_ok=True)
+@contextmanager
+def claimed_folder(
+    recipe: Recipe, seed: Any, wanted: Path | None, overwrite: bool
+) -> Iterator[Path]:
+    """A folder that can be written to, and that no other run gets meanwhile.
+
+    Unless one is `wanted`, it is the first free one of a numbered series in runs/.
+    """
+    stem = f"{folder_name(recipe.env)}-{folder_name(recipe.agent_name)}-seed{seed}"
+    with ExitStack() as held:
+        for number in itertools.count(1):
+            folder = wanted or Path("runs", stem + f"-{number}" * (number > 1))
+            try:
+                held.enter_context(_claim(folder, overwrite))
+                break
+            except _Taken:
+                if wanted:
+                    raise
+        yield folder
+
+
+class _Taken(FileExistsError):
+    pass
+
+
+@contextmanager
+def _claim(folder: Path, overwrite: bool) -> Iterator[None]:
+    is_new, lock_file = not folder.exists(), folder / _LOCK_FILE
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(
+            f"The folder {folder} cannot be written to ({error.strerror}). Choose another --out."
+        ) from None
+    # SQLite's lock is the standard library's only one that works everywhere and dies with us.
+    with closing(sqlite3.connect(lock_file, timeout=0.2)) as lock:
         try:
-            folder.mkdir(exist_ok=overwrite)
-            break
-        except FileExistsError:
-            continue
-    return folder
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            refusal = _Taken if error.sqlite_errorname == "SQLITE_BUSY" else OSError
+            raise refusal(
+                f"Another run may be using {folder} ({error}). Choose another --out."
+            ) from None
+        try:
+            if not overwrite and any(path != lock_file for path in folder.iterdir()):
+                raise _Taken(f"{folder} is not empty. Choose another --out, or add --overwrite.")
+            yield
+        finally:
+            lock.close()  # Windows removes no open file
+            lock_file.unlink(missing_ok=True)
+            if is_new and folder.is_dir() and not any(folder.iterdir()):
+                folder.rmdir()
 
 
-def save_run(folder: Path, agent: Any, recipe: Recipe, seed: int) -> Path:
+def save_run(folder: Path, agent: Any, recipe: Recipe, seed: Any) -> Path:
     """Write the agent and how it was made, over any earlier run. Gives the agent's file."""
-    path = folder / AGENT_FILES[recipe.agent == "dqn"]
+    path = folder / agent.file_name
     agent.save(path)
     for stale in {*AGENT_FILES, CURVE_FILE} - {path.name}:
         (folder / stale).unlink(missing_ok=True)
@@ -57,11 +95,16 @@ def save_run(folder: Path, agent: Any, recipe: Recipe, seed: int) -> Path:
         "format": RUN_FORMAT,
         "gym_features": version("gym-features"),
         "seed": seed,
-        "recipe": dataclasses.asdict(recipe),
+        "recipe": vars(recipe),
     }
     with atomic_write(folder / RECIPE_FILE) as file:
-        file.write(json.dumps(description, indent=2, default=str).encode())
+        file.write(json.dumps(description, indent=2, default=_described).encode())
     return path
+
+
+def _described(value: Any) -> str:
+    is_named = hasattr(value, "__qualname__")
+    return f"{value.__module__}:{value.__qualname__}" if is_named else str(value)
 
 
 def saved_recipe(path: Path) -> Recipe | None:

@@ -1,4 +1,4 @@
-"""Sensible settings for a task that nobody has tuned for, from its spaces and random rollouts."""
+"""Settings for an agent that needs a coding, on a task that nobody has tuned for."""
 
 import itertools
 import math
@@ -14,148 +14,176 @@ from gym_features.coders.tiles import default_tiles
 from gym_features.wrappers.bounds import Survey, survey
 from gym_features.wrappers.stack import find_coder
 
-_RECORDERS = ("Monitor", "RecordEpisodeStatistics", "RecordVideo", "RenderCollection")
-_SURVEY_STEPS = 5000
-_SETTLING = 1000
-_GAMMA = 0.99
+USUAL_STEPS = 100_000
+_LONGEST_SURVEY = 5000
 _MAX_TABLE = 2**20
-_MAX_JOINT_DIMENSIONS = 4
-_MAX_SURVEYED_DIMENSIONS = 2048
+_MAX_JOINT_DIMENSIONS, _MAX_DIMENSIONS = 4, 2048
 _GROUPS = 64
+_LARGEST_STATE = 32
+# Where unlike states look alike, a model misleads. Returns under much exploration do not.
+_FOR_VIEWS = {
+    "steps": USUAL_STEPS,
+    "gamma": 0.9,
+    "learning_rate": 0.5,
+    "trace_decay": 0.5,
+    "exploration": {"epsilon": 0.3, "end": 0.0, "fraction": 0.8},
+}
 _USUAL_WEIGHTS, _MAX_WEIGHTS = 2**22, 2**25
 
 
 class Untuned:
-    """Chooses settings for `env`. It plays there only if the spaces do not say enough."""
+    """Chooses settings for `env`. Where its spaces do not say enough, it plays there at random.
 
-    def __init__(self, env: gym.Env) -> None:
-        self.env = env
+    Args:
+        budget: The steps of the whole run, of which the survey takes at most a tenth.
+        surveys: Those made in `env` so far, by their length.
+
+    Attributes:
+        steps_taken: The length of the survey, once it has been needed.
+    """
+
+    def __init__(
+        self, env: gym.Env, budget: int | None = None, surveys: dict[int, Survey] | None = None
+    ) -> None:
+        self.env, self.surveys, self.steps_taken = env, {} if surveys is None else surveys, 0
+        self._tenth = (budget or USUAL_STEPS) // 10
         self._space = numeric_parts(env.observation_space)
         self.is_coded = find_coder(env) is not None
-        self.keys = None if self._space is env.observation_space else list(self._space)
+        self._keys = None if self._space is env.observation_space else list(self._space)
 
     @cached_property
     def layout(self) -> Layout:
         return Layout(self._space)
 
-    @cached_property
+    @property
     def survey(self) -> Survey:
-        env: Any = self.env
-        while is_recorder(env):  # these steps are no part of the training
-            env = env.env
-        # Of a large observation, such as a feature vector, only the rewards are of use.
-        layout = self.layout if self.layout.size <= _MAX_SURVEYED_DIMENSIONS else None
-        return survey(env, layout, _SURVEY_STEPS, seed=0)
+        steps = self.steps_taken = min(self._tenth, _LONGEST_SURVEY)
+        if steps not in self.surveys:
+            # Of a large observation, such as a feature vector, only the rewards are of use.
+            layout = self.layout if self.layout.size <= _MAX_DIMENSIONS else None
+            self.surveys[steps] = survey(self.env, layout, steps, seed=0)
+        return self.surveys[steps]
 
     @cached_property
     def is_table(self) -> bool:
-        layout = self.layout
-        small = np.log2(layout.high - layout.low + 1).sum() <= math.log2(_MAX_TABLE)
-        return bool(layout.listed.all() and small and not (self.keys or self.is_coded))
+        """Whether every state can have a row of its own."""
+        small = self._log_states <= math.log2(_MAX_TABLE)
+        return bool(self.layout.listed.all() and small and not (self._keys or self.is_coded))
 
     @cached_property
-    def is_hashed_table(self) -> bool:
-        """Whether the many whole numbers in an observation take few combinations, as in a grid."""
+    def states_recur(self) -> bool:
+        """Whether the observations are whole numbers, in few enough combinations to count each."""
         layout = self.layout
-        is_middling = _MAX_JOINT_DIMENSIONS < layout.size <= _MAX_SURVEYED_DIMENSIONS
-        if self.is_table or self.is_coded or not is_middling:
+        countable = (layout.whole & (layout.high - layout.low < 2**31)).all()
+        if self.is_coded or not countable or layout.size > _MAX_DIMENSIONS:
             return False
-        bounded = (layout.whole & (layout.high - layout.low < 2**31)).all()
-        return bool(bounded and len(np.unique(self.survey.points, axis=0)) < _SURVEY_STEPS / 2)
+        if isinstance(self._space, gym.spaces.Discrete) or 2**self._log_states <= self._tenth:
+            return True
+        points = self.survey.points
+        return len(np.unique(points, axis=0)) < len(points) / 2
 
-    def agent(self, coder: str | None, given: dict[str, Any]) -> str:
-        wants_td = coder not in (None, "none") or given.keys() & {"trace_decay", "features"}
-        # A counted model needs no step size, which no fixed one would suit in every table.
-        return "prioritized-sweeping" if self.is_table and not wants_td else "sarsa"
+    @property
+    def is_view(self) -> bool:
+        """Whether an observation is a small picture, which seldom shows all of the state."""
+        return self.layout.size > _LARGEST_STATE and self.states_recur
 
-    def coder(self, family: str) -> str:
-        if family == "imitation":
+    def agent_settings(self, kind: Any, coder: Any) -> dict[str, Any]:
+        """The usual ones of the agent's class. `coder` is the one given, or None."""
+        usual = dict(kind.usual_settings)
+        if usual.get("trace_decay") and coder is None and self.is_view:
+            # Each of its many states wears off its own optimism, which must therefore be slight.
+            return usual | _FOR_VIEWS | {"initial_value": self.optimistic_value(0.9, 1.0) / 10}
+        return usual
+
+    def coder(self, kind: Any) -> str:
+        if kind.needs == "nothing":
             return "none"
         if self.is_table:
-            flat = isinstance(self.env.observation_space, gym.spaces.Discrete)
-            return "one-hot" if family == "dqn" and not flat else "none"
-        return "aggregation" if family == "planning" and not self.is_hashed_table else "tiles"
-
-    def steps(self, family: str) -> int:
-        return {"dqn": 50_000, "imitation": 20_000}.get(family, 500_000)
+            flat = isinstance(self._space, gym.spaces.Discrete)
+            return "one-hot" if kind.is_network and not flat else "none"
+        return "aggregation" if kind.needs == "table" and not self.states_recur else "tiles"
 
     def coder_settings(
-        self, family: str, coder: str, actions: int, given: dict[str, Any]
+        self, kind: Any, coder: Any, actions: int, given: dict[str, Any], measured: bool
     ) -> dict[str, Any]:
-        """Those that the user's own, `given`, leave open."""
+        """Those that `given` leaves open. Unless `measured`, only those that the agent needs."""
         if coder == "none" or given.get("keys"):
             return {}
-        settings: dict[str, Any] = {"keys": self.keys} if self.keys else {}
-        if coder == "one-hot" or "edges" in given:
-            return settings
-        if self.layout.size > _MAX_SURVEYED_DIMENSIONS:
-            raise ValueError(
-                f"The observation has {self.layout.size:,} numbers, and a coding can be chosen for "
-                f"at most {_MAX_SURVEYED_DIMENSIONS:,}. Compute the few that matter in a wrapper, "
-                "or train a network on them as they are: --agent dqn --coder none."
-            )
-        if coder == "tiles" and self.is_hashed_table and not given.keys() & {"tiles", "offsets"}:
-            counts = self.layout.high - self.layout.low + 1
+        settings: dict[str, Any] = {"keys": self._keys} if self._keys else {}
+        layout = self.layout
+        shapes_tiles = given.keys() & {"tiles", "groups", "offsets", "periodic", "low", "high"}
+        if coder == "tiles" and not (self.is_table or shapes_tiles) and self.states_recur:
+            counts = (layout.high - layout.low + 1).astype(int)
             slots = min(_MAX_TABLE, _MAX_WEIGHTS // actions)
-            return settings | {"tilings": 1, "tiles": counts.astype(int), "hash_size": slots}
-        if not ({"low", "high"} & given.keys() or self.layout.listed.all()):
+            hashing = {"hash_size": slots} if self._log_states > 16 else {}
+            return settings | {"tilings": 1, "tiles": counts, **hashing}
+        if coder == "one-hot" or not measured:
+            return settings
+        if layout.size > _MAX_DIMENSIONS:
+            raise ValueError(
+                f"The observation has {layout.size:,} numbers, and a coding can be chosen for at "
+                f"most {_MAX_DIMENSIONS:,}. Compute the few that matter in a wrapper, or train a "
+                "network on them as they are: --agent dqn --coder none."
+            )
+        placed = given.keys() & {"low", "high", "edges", "periodic"} or layout.listed.all()
+        if not placed and len(self.survey.points):
             settings["low"], settings["high"] = self._bounds()
-        if coder == "coarse" and family == "td" and not given.keys() & {"centers", "radius"}:
+        if coder == "coarse" and not (kind.is_network or "radius" in given):
             settings["fields"] = 1024
         if coder == "tiles" and not given.keys() & {"groups", "offsets"}:
-            settings |= self._tilings(family)
-            if family == "td" and "low" in settings and not given.keys() & {"tiles", "periodic"}:
+            settings["tilings"] = 8 if kind.is_network else 16
+            if layout.size > _MAX_JOINT_DIMENSIONS:  # a joint tiling would share too little
+                settings |= {"groups": _triples(layout.size), "tilings": 2}
+            if "low" in settings and kind.controls and not (kind.is_network or shapes_tiles):
                 settings |= self._tiled_further(settings, actions)
         return settings
 
-    def agent_settings(self, family: str, agent: str) -> dict[str, Any]:
-        if family == "dqn":
-            return {"final_learning_rate": 0.0}
-        if family not in ("td", "planning"):
-            return {}
-        settings: dict[str, Any] = {
-            "gamma": _GAMMA,
-            "initial_value": self._optimistic_value(),
-            "learning_rate": 0.2,
-            "final_learning_rate": 0.0,
-            "exploration": {"epsilon": 0.1, "end": 0.0, "fraction": 0.8},
-        }
-        if agent == "prioritized-sweeping":
-            scale = float(abs(self.survey.rewards).mean()) or 1e-3
-            settings |= {"learning_rate": 1.0, "final_learning_rate": None}
-            settings |= {"planning_steps": 5, "threshold": float(f"{scale / 1000:.1g}")}
-        if self.is_table and (agent == "q-learning" or family == "planning"):
-            settings["exploration"] = {"epsilon": 0.2}  # these are off-policy
-        elif family == "td" and self.is_hashed_table:
-            # Each of its many states wears off its own optimism, which must therefore be slight.
-            settings |= {"gamma": 0.9, "learning_rate": 0.5, "trace_decay": 0.5}
-            settings["initial_value"] /= 10
-        elif family == "td":
-            settings |= {"trace_decay": 0.9, "trace_tolerance": 0.01}
-        return settings
+    def optimistic_value(self, gamma: float, unrewarded: float = 1e-6) -> float:
+        """Above what random play suggests, so that untried actions get tried.
+
+        Args:
+            unrewarded: For a survey without rewards. Until one is found, any amount explores alike.
+        """
+        # A wrapper that normalizes rewards needs the first steps to settle.
+        settled = slice(len(self.survey.rewards) // 5, None)
+        rewards, terminated = self.survey.rewards[settled], self.survey.terminated[settled]
+        if not rewards.any():
+            return unrewarded
+        running = rewards[~terminated] if not terminated.all() else np.zeros(1)
+        common, best = np.quantile(running, 0.75), running.max()
+        hope = min(max(running.mean(), 0), common) + running.std()
+        # Where the best reward comes easily, as by idling, it gives no reason to look further.
+        is_easy = best - common <= running.std() / 4
+        beyond = (np.median(abs(running)) or np.inf) if is_easy else 0
+        hope = min(hope, best + beyond) / max(1 - gamma, 0.01)
+        return float(f"{max(hope, rewards[terminated].max(initial=0)):.3g}")
+
+    @cached_property
+    def _log_states(self) -> float:
+        return min(np.log2(self.layout.high - self.layout.low + 1).sum(), 64)
+
+    @cached_property
+    def _limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """The space's bounds, without those that the environment was seen to pass."""
+        layout, points = self.layout, self.survey.points
+        slack = 1e-3 * np.ptp(points, axis=0)
+        low = np.where(points.min(axis=0) < layout.low - slack, -np.inf, layout.low)
+        return low, np.where(points.max(axis=0) > layout.high + slack, np.inf, layout.high)
 
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The space's own, except where random play keeps to a small part of them."""
-        layout = self.layout
-        low, high = self.survey.bounds(layout, quantile=0.02, margin=0.1)
+        least, most = self._limits
+        low, high = self.survey.bounds(least, most, self.layout.listed, quantile=0.02, margin=0.1)
         # Random play can miss much of a range. Only in many dimensions is that risk worth taking.
-        slack = 10 if layout.size <= _MAX_JOINT_DIMENSIONS else 3
-        loose = slack * (high - low) < layout.high - layout.low
-        return np.where(loose, low, layout.low), np.where(loose, high, layout.high)
-
-    def _tilings(self, family: str) -> dict[str, Any]:
-        size = self.layout.size
-        if size <= _MAX_JOINT_DIMENSIONS:
-            return {"tilings": 16 if family == "td" else 8}
-        # A joint tiling of many dimensions shares too little, so tile them in threes.
-        return {"groups": _triples(size), "tilings": 2}
+        loose = (10 if len(low) <= _MAX_JOINT_DIMENSIONS else 3) * (high - low) < most - least
+        return np.where(loose, low, least), np.where(loose, high, most)
 
     def _tiled_further(self, settings: dict[str, Any], actions: int) -> dict[str, Any]:
-        """Tiles of the same width over up to three times the range: good play goes further."""
+        """Tiles of the same width far beyond what random play met, since good play goes further."""
         layout, tilings = self.layout, settings["tilings"]
         low, high = settings["low"], settings["high"]
         groups, span = settings.get("groups", [range(layout.size)]), high - low
-        low, high = np.clip([low - span, high + span], layout.low, layout.high)
+        low, high = np.clip([low - 100 * span, high + 100 * span], *self._limits)
         growth = np.divide(high - low, span, out=np.ones(layout.size), where=span > 0)
         tiles = np.round(default_tiles(max(map(len, groups))) * growth)
         tiles = np.minimum(tiles, np.where(layout.whole, np.floor(high - low) + 1, np.inf))
@@ -165,22 +193,6 @@ class Untuned:
         room = min(room, _MAX_WEIGHTS // actions)
         hashing = {"hash_size": room} if features > room else {}
         return {"low": low, "high": high, "tiles": tiles.astype(int), **hashing}
-
-    def _optimistic_value(self) -> float:
-        """Somewhat above what random play suggests, so that untried actions get tried."""
-        # A wrapper that normalizes rewards needs the first steps to settle.
-        rewards, terminated = self.survey.rewards[_SETTLING:], self.survey.terminated[_SETTLING:]
-        running = rewards[~terminated] if not terminated.all() else np.zeros(1)
-        # Where most steps cost little, as idling does, 0 would give no reason to look further.
-        hope = min(max(running.mean(), 0), np.quantile(running, 0.75)) + running.std()
-        if usual := np.median(abs(running)):  # rare large penalties are no ground for hope
-            hope = min(hope, running.max() + usual)
-        prize = rewards[terminated].max(initial=0) if rewards.any() else 1.0
-        return float(f"{max(hope / (1 - _GAMMA), prize):.3g}")
-
-
-def is_recorder(wrapper: Any) -> bool:
-    return type(wrapper).__name__ in _RECORDERS
 
 
 def _triples(size: int) -> list[tuple[int, ...]]:
@@ -193,11 +205,3 @@ def _triples(size: int) -> list[tuple[int, ...]]:
         dealt = np.resize(rng.permutation(size), (math.ceil(size / 3), 3))
         groups.update(map(tuple, np.sort(dealt).tolist()))
     return sorted(groups)
-
-
-def dqn_policy(env: gym.Env) -> str:
-    space = env.observation_space
-    if isinstance(space, gym.spaces.Dict):
-        return "MultiInputPolicy"
-    is_image = isinstance(space, gym.spaces.Box) and len(space.shape) == 3
-    return "MlpPolicy" if is_image else "CodedPolicy"

@@ -1,4 +1,4 @@
-"""Measuring what an environment's observations and rewards are really like."""
+"""Bounds that a space leaves out: measured for observations, and given for actions."""
 
 import copy
 from collections.abc import Callable
@@ -7,8 +7,29 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from gym_features.checks import number, whole_number
+from gym_features.checks import float_array, number, plain, whole_number
 from gym_features.coders.layout import Layout
+from gym_features.wrappers.boundary import reset_env, step_env
+from gym_features.wrappers.masks import MaskReader
+
+
+class BoundedActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Narrows a Box of actions to `low` and `high`: one number each, or one for each dimension."""
+
+    def __init__(self, env: gym.Env, low: Any, high: Any) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, low=plain(low), high=plain(high))
+        gym.Wrapper.__init__(self, env)
+        space: Any = env.action_space
+        if not isinstance(space, gym.spaces.Box):
+            raise ValueError(f"action_bounds are for a Box of actions, not for {space}.")
+        low, high = float_array("action_bounds", low), float_array("action_bounds", high)
+        if not {low.shape, high.shape} <= {(), space.shape}:
+            raise ValueError(f"Each of the action_bounds is one number, or of shape {space.shape}.")
+        low, high = np.maximum(low, space.low), np.minimum(high, space.high)
+        if (low >= high).any():
+            raise ValueError(f"The action_bounds leave no range of actions within {space}.")
+        kind = space.dtype
+        self.action_space = gym.spaces.Box(low.astype(kind), high.astype(kind), dtype=kind)
 
 
 class Survey(NamedTuple):
@@ -19,17 +40,23 @@ class Survey(NamedTuple):
     terminated: np.ndarray
 
     def bounds(
-        self, layout: Layout, quantile: float, margin: float
+        self,
+        least: np.ndarray,
+        most: np.ndarray,
+        listed: np.ndarray,
+        quantile: float,
+        margin: float,
     ) -> tuple[np.ndarray, np.ndarray]:
+        """The range of the points, with a margin, and between `least` and `most`."""
         low, high = np.quantile(self.points, [quantile, 1 - quantile], axis=0)
         rare = low == high
         low[rare], high[rare] = self.points.min(axis=0)[rare], self.points.max(axis=0)[rare]
         room = margin * (high - low)
         # Of a dimension that never moved, or a discrete one, the space knows better than we do.
-        room[(low == high) | layout.listed] = np.inf
-        unknown = np.isinf(room) & np.isinf(layout.high - layout.low)
+        room[(low == high) | listed] = np.inf
+        unknown = np.isinf(room) & np.isinf(most - least)
         room[unknown] = np.maximum(abs(low[unknown]), 1.0)
-        low, high = np.clip([low - room, high + room], layout.low, layout.high)
+        low, high = np.clip([low - room, high + room], least, most)
         return low, high
 
 
@@ -46,22 +73,22 @@ def survey(
     """
     size = layout.size if layout else 0
     found = Survey(np.empty((steps, size)), np.empty(steps), np.empty(steps, bool))
-    actions = copy.deepcopy(env.action_space)
+    actions, masks = copy.deepcopy(env.action_space), MaskReader(env)
     actions.seed(seed + 1)
-    observation, info = env.reset(seed=seed)
+    observation, info = reset_env(env, seed=seed)
     for step in range(steps):
         if policy is not None:
             action = policy(observation)
-        elif "action_mask" in info:
-            action = actions.sample(np.asarray(info["action_mask"], np.int8))
+        elif (mask := masks.read(info)) is not None:
+            action = masks.sample(mask, actions.np_random)
         else:
             action = actions.sample()
-        observation, reward, terminated, truncated, info = env.step(action)
+        observation, reward, terminated, truncated, info = step_env(env, action)
         if layout:
             found.points[step] = layout.point(observation)
         found.rewards[step], found.terminated[step] = reward, terminated
         if terminated or truncated:
-            observation, info = env.reset()
+            observation, info = reset_env(env)
     if layout and not np.isfinite(found.points).all():
         raise layout.explain(found.points)
     return found
@@ -88,4 +115,5 @@ def estimate_bounds(
     quantile, margin = number("quantile", quantile, 0, 0.49), number("margin", margin, 0)
     steps, seed = whole_number("steps", steps, 2), whole_number("seed", seed, 0)
     layout = Layout(env.observation_space)
-    return survey(env, layout, steps, seed, policy).bounds(layout, quantile, margin)
+    found = survey(env, layout, steps, seed, policy)
+    return found.bounds(layout.low, layout.high, layout.listed, quantile, margin)
