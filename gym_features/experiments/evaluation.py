@@ -25,6 +25,7 @@ from gym_features.envs.registration import make_env
 from gym_features.experiments.statistics import estimate
 from gym_features.wrappers.masks import MaskReader
 from gym_features.wrappers.normalization import frozen_for_a_while, normalizers
+from gym_features.wrappers.recoding import with_coding
 from gym_features.wrappers.stack import is_vector, layers, own_attribute
 
 MAX_EPISODES = 10**7
@@ -102,8 +103,9 @@ class Evaluator:
             lack = interface.lack_in(self.env)
             self.env = interface.with_menu(self.env) if lack.menu else self.env
             if has_stock_predict(agent) and not (lack.stages or interface.normalizes):
-                coded = interface.wrap(self.env)
-                interface.check(coded)
+                coded = with_coding(self.env, agent.coder) if lack.coding else self.env
+                if not lack.coding:
+                    interface.check(coded)
                 self._simulation = find_simulation(coded, agent.coder) if compiled else None
                 # Coding inside the agent's kernel saves a call a step.
                 self.env = beneath_coding(coded, interface)[0]

@@ -13,6 +13,8 @@ from gym_features.wrappers.masks import KEY, MaskReader
 from gym_features.wrappers.stack import is_vector
 
 Outcome = tuple[Any, float, bool, bool, dict[str, Any]]
+_NUMBERS = (float, int, np.floating, np.integer)
+_FLAGS = (bool, np.bool_)
 _FORMS = {
     "reset": "The environment's reset must return (observation, info), such as `observation, {}`",
     "step": "The environment's step must return (observation, reward, terminated, truncated, info)",
@@ -44,12 +46,12 @@ def checked_step(result: Any) -> Outcome:
     if type(result) is not tuple or len(result) != 5:
         result = _items("step", result, 5)
     observation, reward, terminated, truncated, info = result
-    if not (isinstance(reward, float | int) and math.isfinite(reward)):
+    if not (isinstance(reward, _NUMBERS) and math.isfinite(reward)):
         reward = _number("reward", reward, "one finite number")
-    if type(terminated) is not bool or type(truncated) is not bool or type(info) is not dict:
+    if type(terminated) not in _FLAGS or type(truncated) not in _FLAGS or type(info) is not dict:
         terminated, truncated = _flag("terminated", terminated), _flag("truncated", truncated)
         info = _info("step", info)
-    return observation, float(reward), terminated, truncated, info
+    return observation, float(reward), bool(terminated), bool(truncated), info
 
 
 def explained(error: Exception) -> Exception:
@@ -98,7 +100,7 @@ def _info(method: str, info: Any) -> Any:
 
 
 def _flag(name: str, value: Any) -> bool:
-    if type(value) in (bool, np.bool_) or value is None:
+    if type(value) in _FLAGS or value is None:
         return bool(value)
     return bool(_number(f"flag `{name}`", value, "True or False"))
 

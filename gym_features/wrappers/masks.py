@@ -31,10 +31,11 @@ class MaskFormat:
         elif isinstance(space, spaces.MultiBinary):
             self.sizes = [2] * int(np.prod(space.shape))
         self.width = sum(self.sizes)
+        self._shape = (self.width,)
 
     def row(self, mask: Any) -> np.ndarray:
         """One mask. It may be the array that was given."""
-        if type(mask) is np.ndarray and mask.shape == (self.width,) and mask.flags.carray:
+        if type(mask) is np.ndarray and mask.shape == self._shape and mask.flags.carray:
             if mask.dtype is _INT8:
                 return mask
             if mask.dtype is _BOOL:

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Dict
+from gymnasium.spaces import Box, Dict
 
 from gym_features.coders import Coder
-from gym_features.coders.spaces import describe_space
+from gym_features.coders.spaces import describe_space, paths_and_leaves
 from gym_features.wrappers.coding import CODINGS, chosen_space
 from gym_features.wrappers.stack import find_coder, is_vector, observation_space_of
 
@@ -39,10 +39,10 @@ def with_coding(env: Any, coder: Coder) -> Any:
 
 def check_same_coding(expected: Coder | None, found: Coder | None) -> None:
     """Raise ValueError unless the two coders give the same features."""
+    if expected is found:
+        return
     if expected is None or found is None or expected.kind != found.kind:
         cause = f"it has {found or 'no coding'}, and the agent has {expected or 'no coding'}"
-        if expected is found:
-            return
     else:
         ours, theirs = expected.settings(), found.settings()
         # The bounds in use are among the settings, so those that the space declares do not matter.
@@ -59,7 +59,15 @@ def check_same_coding(expected: Coder | None, found: Coder | None) -> None:
 
 
 def check_shapes(who: str, own: Any, found: Any) -> None:
-    if own != found and _outline(describe_space(own)) != _outline(describe_space(found)):
+    """Raise ValueError unless two spaces are the same, apart from the bounds of their Boxes."""
+    ours, theirs = (
+        {
+            path: leaf.shape if isinstance(leaf, Box) else describe_space(leaf)
+            for path, leaf in leaves
+        }
+        for leaves in map(paths_and_leaves, (own, found))
+    )
+    if ours != theirs:
         raise ValueError(
             f"{who} was made for {own}, but this environment observes {found}. Give an "
             "environment like the one it was trained on."
