@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 import reprlib
 import traceback
 from typing import Any
@@ -56,11 +57,15 @@ def checked_step(result: Any) -> Outcome:
 
 def explained(error: Exception) -> Exception:
     """`error`, or a clearer one if a wrapper could not unpack what `step` or `reset` gave it."""
-    *_, last = traceback.extract_tb(error.__traceback__)
-    for method, form in _FORMS.items():
-        if "unpack" in str(error) and last.name == method and f".{method}(" in (last.line or ""):
-            return ValueError(f"{form}, but a wrapper found otherwise: {error}.")
-    return error
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    method, layer = frame.f_code.co_name, frame.f_locals.get("self")
+    if method not in _FORMS or not (isinstance(layer, gym.Wrapper) or is_vector(layer)):
+        return error
+    count = 5 if method == "step" else 2
+    if not re.search(rf"cannot unpack|to unpack \(expected {count}", str(error)):
+        return error
+    clearer = ValueError(f"{_FORMS[method]}, but {type(layer).__name__} found otherwise: {error}.")
+    return clearer.with_traceback(error.__traceback__)
 
 
 class Checked(gym.Wrapper):

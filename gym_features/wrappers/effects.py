@@ -147,7 +147,7 @@ class _DryRun:
         self.effects: set[str] = set()
         self.known: dict[tuple[int, str], Any] = {}
         self._made: list[Any] = []  # kept, so that no id is used twice
-        self._is_sb3, self._met_none = hasattr(kind, "env_method"), False
+        self._is_sb3, self._met_real = hasattr(kind, "env_method"), False
         self._calls: list[str] = []
         self._given: dict[str, Any] = {}
         base = _UNKNOWN if wrapper is kind else wrapper.unwrapped
@@ -164,7 +164,7 @@ class _DryRun:
         except Exception as error:
             *_, (frame, place) = _frames(error.__traceback__)
             is_meant = frame.f_code.co_code[place] == dis.opmap["RAISE_VARARGS"]
-            return (is_meant or self._met_none) and len(self.places) < _MAX_CHOICES
+            return (is_meant or self._met_real) and len(self.places) < _MAX_CHOICES
         return True
 
     def new(self, **facts: Any) -> Any:
@@ -179,11 +179,11 @@ class _DryRun:
             raise RecursionError
         return len(self.places) <= len(self._choices) and self._choices[len(self.places) - 1]
 
-    def _is_none(self, place: str) -> bool:
-        """`is None` asks no stand-in, so the real None is tried too. It excuses any error."""
-        is_none = self.choose(place)
-        self._met_none |= is_none
-        return is_none
+    def _tries_real(self, place: str) -> bool:
+        """`is` asks no stand-in, so a real None or flag is tried too. It excuses any error."""
+        is_real = self.choose(place)
+        self._met_real |= is_real
+        return is_real
 
     def attribute(self, owner: Any, name: str) -> Any:
         if name in ("env", "venv", "unwrapped") and (owner is self._wrapper or owner is self._env):
@@ -197,7 +197,7 @@ class _DryRun:
     def _looked_up(self, owner: Any, name: str) -> Any:
         facts = _facts(owner)
         real = _UNKNOWN if facts.real is _UNKNOWN else inspect.getattr_static(facts.real, name, 0)
-        if real is None and self._is_none(name):  # it may or may not have been set by now
+        if real is None and self._tries_real(name):  # it may or may not have been set by now
             return None
         kind = self.kind if owner is self._wrapper else type(facts.real)
         is_method = inspect.isfunction(real) and inspect.getattr_static(kind, name, None) is real
@@ -218,7 +218,7 @@ class _DryRun:
             return self._entered(callee.real, given)(*given, **keywords)
         if callee.real is cast or (callee.real is bool and type(arguments[0]) is bool):
             return arguments[-1]
-        if callee.name == "get" and len(arguments) == 1 and self._is_none("get"):
+        if callee.name == "get" and len(arguments) == 1 and self._tries_real("get"):
             return None
         if "action_mask" in keywords:
             self.effects.add("dynamics")
@@ -277,9 +277,9 @@ class _DryRun:
         observation = self._fresh("observations")
         if name.startswith("reset"):
             return observation if self._is_sb3 else (observation, self.new())
-        # One environment's flags are real, since `is True` cannot be answered both ways.
-        ended = self.choose("ends") if issubclass(self.kind, gym.Wrapper) else self._fresh("ends")
-        self._given["ends"] = ended
+        ended = self._fresh("dynamics")
+        if self._tries_real("ends"):
+            ended = self._given["dynamics"] = self.choose("ended")
         flags = [ended] if self._is_sb3 else [ended, self.new()]
         return observation, self._fresh("rewards"), *flags, self.new()
 
@@ -290,15 +290,14 @@ class _DryRun:
             self.effects.add("dynamics")
         if method == "step":
             self._compare("rewards", result[1])
-            if result[2] is not self._given.get("ends"):
-                self.effects.add("dynamics")
+            self._compare("dynamics", result[2])
             if self._calls.count("step") > 1:  # an action now stands for several
                 self.effects.add("actions")
 
     def _compare(self, aspect: str, value: Any) -> None:
         facts, given = _facts(value) if type(value) is _StandIn else None, self._given.get(aspect)
         is_same = facts and facts.is_whole and facts.memory.aspect == aspect
-        if facts.memory.is_written if is_same else given is not None:
+        if facts.memory.is_written if is_same else given is not None and value is not given:
             self.effects.add(aspect)
 
 

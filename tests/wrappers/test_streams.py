@@ -169,3 +169,13 @@ def test_a_reset_must_give_an_info_too(result):
     for env in (Returning(result), same):
         with pytest.raises(ValueError, match=r"reset must return \(observation, info\)"):
             reset_env(env)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_old_step_is_explained_beneath_the_wrappers_of_make():
+    env = gym.make(gym.envs.registration.EnvSpec("Old-v0", lambda: Returning(None)))
+    env.unwrapped.result = np.zeros(3, np.float32), {}
+    env.reset()
+    env.unwrapped.result = np.zeros(3, np.float32), 1.0, False, {}
+    with pytest.raises(ValueError, match="step must return"):
+        step_env(env, 0)
