@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,8 +98,8 @@ class Evaluator:
     ) -> None:
         self.agent, self.deterministic = checked_policy(agent), bool(deterministic)
         self.env, self._is_copy = _playing_env(agent, env)
-        self._interface, self._simulation = interface_held(agent), None
-        if interface := self._interface:
+        self._simulation: Any = None
+        if interface := interface_held(agent):
             lack = interface.lack_in(self.env)
             self.env = interface.with_menu(self.env) if lack.menu else self.env
             if has_stock_predict(agent) and not (lack.stages or interface.normalizes):
@@ -137,7 +137,8 @@ class Evaluator:
                 scores = self._play_compiled(episodes, seed, max_steps, budget)
             else:
                 scores = self._play(episodes, seed, max_steps, budget, watch)
-        returns, lengths, terminated = [scores[name].copy() for name in scores.dtype.names]
+        names = ("total_reward", "length", "terminated")
+        returns, lengths, terminated = (scores[name].copy() for name in names)
         is_endless = not (self._time_limit or terminated.any()) and lengths.min() == max_steps
         return Evaluation(returns, lengths, terminated, self._illegal, bool(is_endless))
 
@@ -148,23 +149,16 @@ class Evaluator:
         Our environments may carry state between episodes, such as a changing maze's clock. Every
         episode starts from that state as it is now.
         """
-        base, interface = self.env.unwrapped, self._interface
+        base, interface = self.env.unwrapped, interface_held(self.agent)
         self._first_state = base.states.copy() if isinstance(base, CompiledEnv) else None
-        lends = interface and interface.normalizes and any(normalizers(self.env))
-        if (
-            lends
-            and interface.normalizer is None
-            and self.agent.num_timesteps
-            and not self._is_copy
-        ):
-            interface.check_statistics(self.env)
-        try:
-            with frozen_for_a_while(self.env) if lends else nullcontext():
-                if lends:
-                    interface.install_statistics(self.env)
-                yield
-        finally:
-            self._rewind(None)
+        with ExitStack() as cleanup:
+            cleanup.callback(self._rewind, None)
+            if interface and interface.normalizes and any(normalizers(self.env)):
+                if interface.normalizer is None and self.agent.num_timesteps and not self._is_copy:
+                    interface.check_statistics(self.env)
+                cleanup.enter_context(frozen_for_a_while(self.env))
+                interface.install_statistics(self.env)
+            yield
 
     def _rewind(self, seed: int | None) -> int | None:
         """Put the first state back, and give the seed that `reset` still needs."""
@@ -245,8 +239,10 @@ def evaluate(
         total_steps: After so many steps, and two episodes, no more episodes are begun.
         compiled: False forces the Gym path, which gives the same result more slowly.
     """
-    rules = {"deterministic": deterministic, "max_steps": max_steps, "compiled": compiled}
-    return Evaluator(agent, env, **rules).run(episodes, seed, total_steps)
+    evaluator = Evaluator(
+        agent, env, deterministic=deterministic, max_steps=max_steps, compiled=compiled
+    )
+    return evaluator.run(episodes, seed, total_steps)
 
 
 def _playing_env(agent: Any, env: Any) -> tuple[gym.Env, bool]:
@@ -254,6 +250,7 @@ def _playing_env(agent: Any, env: Any) -> tuple[gym.Env, bool]:
     own: Any = getattr(agent, "env", None)
     # An SB3 model carries its episode on from one `learn` to the next.
     busy = getattr(agent, "is_learning", env is None and is_vector(own))
+    is_paused = env is None and getattr(agent, "holds_episode", False)
     if isinstance(env, str):
         env = make_env(env, {})
     elif env is None:
@@ -263,11 +260,13 @@ def _playing_env(agent: Any, env: Any) -> tuple[gym.Env, bool]:
         raise TypeError(
             f"Episodes are played in one environment, not in {env!r}. Give its id or gym.make(id)."
         )
-    if not (busy and env.unwrapped is list(layers(own))[-1]):
+    if not ((busy or is_paused) and env.unwrapped is list(layers(own))[-1]):
         return env, False
     try:
         return copy.deepcopy(env), True
     except (TypeError, ValueError) as error:
+        if not busy:  # it will notice, and start a new episode
+            return env, False
         raise ValueError(
             "The agent is in the middle of an episode in this environment, which cannot be "
             f"copied ({error}). Make a second environment to evaluate in."

@@ -67,7 +67,7 @@ class MenuMasks(MaskReader):
 
     def offered(self) -> np.ndarray:
         """What the environment's `action_masks()` says of the menu."""
-        masks = self.method() if self.method else None
+        masks: Any = self.method() if self.method else None
         return np.array([*map(self._of_menu, masks)]) if self._is_vector else self._of_menu(masks)
 
     def converted(self, info: Any) -> Any:
@@ -92,9 +92,8 @@ def menu_mask(masks: MaskFormat, menu: np.ndarray, mask: Any) -> np.ndarray:
     """The mask of a menu, from one of the space that the menu was made from."""
     if mask is None:
         return np.ones(len(menu), np.int8)
-    if not masks.width or (
-        np.iterable(mask) and len(mask) == len(menu) != masks.width and np.isscalar(mask[0])
-    ):
+    is_flat = isinstance(mask, list | tuple | np.ndarray) and all(map(np.isscalar, mask[:1]))
+    if not masks.width or (is_flat and len(mask) == len(menu) != masks.width):
         return np.asarray(mask)  # it was written for the menu
     return masks.allows(masks.row(mask), menu).view(np.int8)
 

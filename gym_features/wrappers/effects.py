@@ -296,8 +296,11 @@ class _DryRun:
 
     def _compare(self, aspect: str, value: Any) -> None:
         facts, given = _facts(value) if type(value) is _StandIn else None, self._given.get(aspect)
-        is_same = facts and facts.is_whole and facts.memory.aspect == aspect
-        if facts.memory.is_written if is_same else given is not None and value is not given:
+        if facts and facts.is_whole and facts.memory.aspect == aspect:
+            is_changed = facts.memory.is_written
+        else:
+            is_changed = given is not None and value is not given
+        if is_changed:
             self.effects.add(aspect)
 
 

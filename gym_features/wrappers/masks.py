@@ -26,8 +26,10 @@ class MaskFormat:
     def __init__(self, space: spaces.Space) -> None:
         self.space, self.sizes = space, []
         self._first: Any = np.ravel(getattr(space, "start", 0))
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            self.sizes = np.ravel(getattr(space, "nvec", None) if space.shape else space.n).tolist()
+        if isinstance(space, spaces.Discrete):
+            self.sizes = [int(space.n)]
+        elif isinstance(space, spaces.MultiDiscrete):
+            self.sizes = space.nvec.ravel().tolist()
         elif isinstance(space, spaces.MultiBinary):
             self.sizes = [2] * int(np.prod(space.shape))
         self.width = sum(self.sizes)
@@ -47,12 +49,12 @@ class MaskFormat:
         if type(masks) is np.ndarray and masks.ndim == 2 and masks.dtype != object:
             if len(masks) == count:
                 return self._checked(masks, count)
-        elif np.iterable(masks) and len(masks) == count and not self._is_one(masks):
+        elif np.iterable(masks) and len(list(masks)) == count and not self._is_one(masks):
             anything = np.ones(self.width, _INT8)
             return np.array([anything if mask is None else self.row(mask) for mask in masks], _INT8)
         return np.tile(self.row(masks), (count, 1))
 
-    def allows(self, masks: np.ndarray, actions: Any) -> np.ndarray:
+    def allows(self, masks: np.ndarray, actions: Any) -> Any:
         """Whether a `row` allows each of a batch of `actions`."""
         starts = np.cumsum([0, *self.sizes[:-1]]) - self._first
         return masks[..., np.reshape(actions, (-1, len(starts))).astype(int) + starts].all(axis=-1)
@@ -125,7 +127,7 @@ class MaskReader(MaskFormat):
         if not self.width:
             return None
         if not isinstance(info, dict):
-            given = [each.get(KEY) if each else None for each in info]
+            given: Any = [each.get(KEY) if each else None for each in info]
             return self.rows(given, self.count) if any(g is not None for g in given) else None
         if (given := info.get(KEY)) is None:
             return None

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Tuple
 
 from gym_features.coders import Coder
-from gym_features.coders.spaces import describe_space, paths_and_leaves
+from gym_features.coders.spaces import describe_space, parts_of
 from gym_features.wrappers.coding import CODINGS, chosen_space
 from gym_features.wrappers.stack import find_coder, is_vector, observation_space_of
 
@@ -33,7 +32,7 @@ def with_coding(env: Any, coder: Coder) -> Any:
     if is_vector(env):
         from gym_features.wrappers import vector
 
-        return vector.CODINGS[coder.kind](env, **coding_arguments(env, coder))
+        return vector.coded(env, type(coder), **coding_arguments(env, coder))
     return CODINGS[coder.kind](env, **coding_arguments(env, coder))
 
 
@@ -46,9 +45,10 @@ def check_same_coding(expected: Coder | None, found: Coder | None) -> None:
     else:
         ours, theirs = expected.settings(), found.settings()
         # The bounds in use are among the settings, so those that the space declares do not matter.
-        for settings in (ours, theirs) if "low" in ours else ():
-            settings["space"] = _outline(settings["space"])
-        differing = [name for name in ours if ours[name] != theirs.get(name)]
+        if "low" in ours:
+            ours["space"], theirs["space"] = (_outline(c.input_space) for c in (expected, found))
+        # The scaling of steps changes no feature.
+        differing = [n for n in ours if ours[n] != theirs.get(n) and n != "step_scaling"]
         if not differing:
             return
         cause = f"it differs in {', '.join(differing)}"
@@ -60,26 +60,15 @@ def check_same_coding(expected: Coder | None, found: Coder | None) -> None:
 
 def check_shapes(who: str, own: Any, found: Any) -> None:
     """Raise ValueError unless two spaces are the same, apart from the bounds of their Boxes."""
-    ours, theirs = (
-        {
-            path: leaf.shape if isinstance(leaf, Box) else describe_space(leaf)
-            for path, leaf in leaves
-        }
-        for leaves in map(paths_and_leaves, (own, found))
-    )
-    if ours != theirs:
+    if _outline(own) != _outline(found):
         raise ValueError(
             f"{who} was made for {own}, but this environment observes {found}. Give an "
             "environment like the one it was trained on."
         )
 
 
-def _outline(description: Any) -> Any:
-    """A space's description with only the shape left of each Box."""
-    if isinstance(description, list):
-        return [_outline(part) for part in description]
-    if not isinstance(description, dict):
-        return description
-    if description["type"] == "Box":
-        return np.shape(description["low"])
-    return {key: _outline(value) for key, value in description.items()}
+def _outline(space: Any) -> Any:
+    """A space's description, with only the shape of each Box."""
+    if isinstance(space, Dict | Tuple):
+        return {key: _outline(part) for key, part in parts_of(space).items()}
+    return space.shape if isinstance(space, Box) else describe_space(space)

@@ -53,13 +53,7 @@ class Policy:
             self._make_up(interface, interface.lack_in(env))
         else:
             self._actions = action_space_of(env)
-            if (own := getattr(agent, "action_space", self._actions)) != self._actions and (
-                isinstance(own, spaces.Discrete) or own.shape != self._actions.shape
-            ):
-                raise ValueError(
-                    f"The model acts in {own}, but the environment in {self._actions}. Give one "
-                    "that was trained on this task, and the same action wrappers."
-                )
+            _check_foreign_actions(getattr(agent, "action_space", self._actions), self._actions)
             self._stages += _foreign_normalizer(agent, env)
 
     def act(self, observation: Any, mask: Any = None, start: bool = False) -> Any:
@@ -97,16 +91,11 @@ class Policy:
         return actions if self._menu is None else self._menu[actions]
 
     def _ask(self, observations: Any, masks: Any, starts: np.ndarray) -> Any:
-        offered = {
-            "state": self.memory,
-            "episode_start": starts,
-            "deterministic": self.deterministic,
-        }
+        offered = dict(state=self.memory, episode_start=starts, deterministic=self.deterministic)  # noqa: C408
         if masks is not None:
             offered["action_masks"] = masks
-        actions = self._predict(
-            observations, **{k: offered[k] for k in offered if k in self._takes}
-        )
+        taken = {name: value for name, value in offered.items() if name in self._takes}
+        actions = self._predict(observations, **taken)
         # SB3's models give (actions, state). Others, such as scikit-learn's, give the actions.
         acts_in_tuples = isinstance(self._actions, spaces.Tuple)
         if isinstance(actions, tuple) and ("state" in self._takes or not acts_in_tuples):
@@ -122,7 +111,11 @@ class Policy:
                 self._history = _History(interface)
             self._stages.append(self._history if is_stack else interface.normalizer)  # type: ignore[arg-type]
         if lack.menu:
-            raw = interface.raw_actions or action_space_of(self.env)
+            raw = (
+                action_space_of(self.env)
+                if interface.raw_actions is None
+                else interface.raw_actions
+            )
             self._menu, self._raw_masks = action_menu(raw, interface.action_levels), MaskFormat(raw)
             if len(self._menu) != self._actions.n:
                 raise ValueError("The agent's file is damaged: its menu does not fit its actions.")
@@ -198,9 +191,22 @@ def _keywords_of(agent: Any) -> set[str]:
     return {*parameters, *(("state", "episode_start", "deterministic") if takes_all else ())}
 
 
+def _check_foreign_actions(own: Any, space: Any) -> None:
+    """Boxes may differ in their bounds."""
+    if (
+        own != space
+        and isinstance(own, spaces.Space)
+        and (not own.shape or own.shape != space.shape)
+    ):
+        raise ValueError(
+            f"The model acts in {own}, but the environment in {space}. Give one that was trained "
+            "on this task, and the same action wrappers."
+        )
+
+
 def _foreign_normalizer(model: Any, env: Any) -> list[Callable[[Any], Any]]:
     """That of the `VecNormalize` which an SB3 model learnt under, unless `env` has its own."""
-    trained_in = getattr(model, "get_vec_normalize_env", lambda: None)()
+    trained_in: Any = getattr(model, "get_vec_normalize_env", lambda: None)()
     if not normalizer_kind(trained_in) or SB3S in map(normalizer_kind, wrappers_in(env)):
         return []
     altering = {

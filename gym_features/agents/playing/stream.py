@@ -36,6 +36,8 @@ class Stream:
         idle: Which members will ignore their action, and be reset instead.
     """
 
+    masks: np.ndarray | None
+
     def __init__(
         self,
         env: Any,
@@ -104,7 +106,7 @@ class Stream:
 
     def _observe(self, observations: Any, info: Any) -> None:
         self.observations, self.points = observations, self._points_of(observations)
-        self.masks: np.ndarray | None = self._reader.read_all(info) if self._reader else None
+        self.masks = self._reader.read_all(info) if self._reader else None
         if len(self.points) != len(self.idle):
             raise ValueError("The vector environment did not give one observation for each member.")
 
