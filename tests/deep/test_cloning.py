@@ -16,6 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 import gym_features as gf
 from gym_features import storage
 from gym_features.agents import BehaviorCloning, DAgger, record_demonstrations
+from gym_features.agents.deep.imitation import dagger
 
 PLANE = Spaces(spaces.Box(-1, 1, (2,)), spaces.Discrete(2))
 ROWS = np.array([[-1, 0], [-0.5, 1], [0.1, -1], [0.5, 0.5], [1, 0]])
@@ -255,7 +256,8 @@ def test_an_interrupted_run_keeps_its_labels_and_its_last_training(kind, error, 
         return count_in_threes(observation)
 
     env, stops = Counter(), [13, 170]
-    agent = kind(env, expert, updates=100, seed=0)
+    rounds = {"steps_per_round": 50} if kind is DAgger else {}
+    agent = kind(env, expert, updates=100, seed=0, **rounds)
     with pytest.raises(error):
         agent.learn(150)
     agent.save(tmp_path / "agent.npz")
@@ -278,11 +280,14 @@ def test_an_interrupted_run_keeps_its_labels_and_its_last_training(kind, error, 
     ("kind", "settings"),
     [
         (BehaviorCloning, {}),
+        (DAgger, {}),
         (DAgger, {"steps_per_round": 20, "mixing": 0.5}),
         (DAgger, {"steps_per_round": 45, "history": 2, "lstm": 4}),
     ],
 )
-def test_short_calls_of_learn_add_up_to_one_long_one(kind, settings):
+def test_short_calls_of_learn_add_up_to_one_long_one(kind, settings, monkeypatch):
+    monkeypatch.setattr(dagger, "FIRST_ROUND", 25)
+
     def make():
         return kind(driving("ObstacleDriving"), updates=4, seed=0, **settings)
 
@@ -354,7 +359,7 @@ def test_runs_repeat_whatever_else_goes_on():
 
     def run(seed, **options):
         agent = DAgger(driving("LaneKeeping"), head="latent", mixing=0.5, updates=5, seed=seed)
-        return agent.learn(200, **options)
+        return agent.learn(700, **options)
 
     before = torch.get_rng_state()
     first = run(0)

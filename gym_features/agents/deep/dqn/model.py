@@ -252,6 +252,11 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         return self._watched is not None
 
     @property
+    def holds_episode(self) -> bool:
+        """Whether `learn(reset_num_timesteps=False)` would carry an episode on."""
+        return self._last_obs is not None
+
+    @property
     def learning_rate(self) -> float | Schedule:
         """The rate with its decay, if it has one. A number that is set here stays constant."""
         return vars(self)["learning_rate"]

@@ -208,7 +208,7 @@ class BehaviorCloning(Registered, name="bc"):
         self.is_learning = True
         try:
             with self.interface.learning(), progress_shown(progress_bar, total, "Learning") as show:
-                for steps, is_whole in self._rounds(rollout, total):
+                for steps, is_whole in self._rounds(total, rollout.size):
                     done = rollout.count - begun
                     self._keep(rollout.run(drive, steps=steps, exact=done + steps == total), lesson)
                     self.interface.follow_statistics()
@@ -335,6 +335,11 @@ class BehaviorCloning(Registered, name="bc"):
         return (done.batch(actions) if is_batch else done.member(actions[0])), state
 
     @property
+    def holds_episode(self) -> bool:
+        """Whether the next `learn` would carry an episode on."""
+        return self._lesson is not None
+
+    @property
     def n_labels(self) -> int:
         return 0 if self._data is None else len(self._data.episodes)
 
@@ -412,7 +417,7 @@ class BehaviorCloning(Registered, name="bc"):
         """A copy starts new episodes, as a loaded agent does."""
         return vars(self) | {"_lesson": None, "is_learning": False}
 
-    def _rounds(self, rollout: Rollout, total: int) -> Iterator[tuple[int, bool]]:
+    def _rounds(self, total: int, members: int) -> Iterator[tuple[int, bool]]:
         """The steps of each round, and whether it is whole. A clone's one round never is."""
         yield total, False
 

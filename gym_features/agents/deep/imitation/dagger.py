@@ -9,9 +9,8 @@ from gym_features import checks
 from gym_features.agents.deep.imitation.cloning import BehaviorCloning
 from gym_features.agents.deep.imitation.lesson import Lesson
 from gym_features.agents.demonstrations.experts import Teacher
-from gym_features.agents.demonstrations.rollouts import Rollout
 
-DEFAULT_ROUNDS = 10
+FIRST_ROUND = 300
 
 
 class DAgger(BehaviorCloning, name="dagger"):
@@ -21,8 +20,8 @@ class DAgger(BehaviorCloning, name="dagger"):
     earlier `fit` counts as round 0. Other arguments are those of `BehaviorCloning`.
 
     Args:
-        steps_per_round: The labels that a round adds. The default is a tenth of all the steps that
-            the agent will have taken when `learn` ends.
+        steps_per_round: The labels that a round adds. By default it is half as many as
+            there are, and at least 300.
         mixing: From 0, where the expert drives only in round 0, to 1, where it always does. A list
             gives each round's probability instead; its last value stays.
         updates: Gradient steps after each round, on all rows so far.
@@ -106,14 +105,21 @@ class DAgger(BehaviorCloning, name="dagger"):
             actions[members[expert_drives]] = labels[expert_drives]
         return labels, actions
 
-    def _rounds(self, rollout: Rollout, total: int) -> Iterator[tuple[int, bool]]:
+    def _rounds(self, total: int, members: int) -> Iterator[tuple[int, bool]]:
         """Episodes run on from one round into the next, so short rounds still reach late states."""
-        size = self.steps_per_round or -(-(self.num_timesteps + total) // DEFAULT_ROUNDS)
-        origin, goal = 0 if self.steps_per_round else rollout.count, rollout.count + total
-        while (left := goal - rollout.count) > 0:
-            steps = size - (rollout.count - origin) % size
-            is_last = left < steps + rollout.size
-            yield left if is_last else steps, left >= steps or not self.steps_per_round
+        goal = self.num_timesteps + total
+        while (left := goal - self.num_timesteps) > 0:
+            steps = self._round_end() - self.num_timesteps
+            yield left if left < steps + members else steps, left >= steps
+
+    def _round_end(self) -> int:
+        """It depends on no budget, so that calls of `learn` add up."""
+        if size := self.steps_per_round:
+            return (self.num_timesteps // size + 1) * size
+        end = FIRST_ROUND
+        while end <= self.num_timesteps:
+            end += max(FIRST_ROUND, end // 2)
+        return end
 
     def _train(self, *progress: Any) -> None:
         super()._train(*progress)
