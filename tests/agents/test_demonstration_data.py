@@ -67,6 +67,8 @@ def test_pandas_columns_of_arrays_and_of_dicts():
     assert (shown.observations.tolist(), shown.actions.shape) == ([[0, 1], [2, 3], [4, 5]], (3, 1))
     records = pd.Series(frame.to_dict("records"))
     assert Demonstrations(records, frame.push).observations["place"].shape == (3, 2)
+    pairs = Demonstrations(pd.Series(zip(places, places, strict=True)), frame.push).observations
+    assert [part.shape for part in pairs] == [(3, 2), (3, 2)]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from gym_features.agents import (
     record_demonstrations,
 )
 from gym_features.agents.demonstrations import rollouts
-from gym_features.coders.rows import RowFormat
+from gym_features.coders.checked_layout import CheckedLayout
 
 MODES = ["NextStep", "SameStep", "Disabled"]
 
@@ -156,17 +156,17 @@ def test_the_tasks_expert_is_refused_under_a_wrapper_that_changes_actions():
 
 @pytest.mark.parametrize("number", [300, -1])
 def test_an_observation_that_its_dtype_cannot_hold_is_refused(number):
-    form = RowFormat(spaces.Box(0, 9, (2,), np.uint8), "observation")
-    assert form.row(np.array([0, 255])).tolist() == [[0, 255]]
+    form = CheckedLayout(spaces.Box(0, 9, (2,), np.uint8), "observation")
+    assert form.checked_one(np.array([0, 255])).tolist() == [[0, 255]]
     with pytest.raises(ValueError, match=f"holds {number} in column 1"):
-        form.row(np.array([0, number]))
+        form.checked_one(np.array([0, number]))
 
 
 def test_a_bad_row_is_found_far_into_a_long_array():
     rows = np.zeros((200_000, 3))
     rows[199_998, 2] = np.nan
     with pytest.raises(ValueError, match=r"Row 199998 .* column 2"):
-        RowFormat(spaces.Box(0, 1, (3,)), "observation").rows(rows)
+        CheckedLayout(spaces.Box(0, 1, (3,)), "observation").checked(rows)
 
 
 def test_an_agent_is_given_its_own_coding():
@@ -271,11 +271,11 @@ def nested(members):
 @given(st.recursive(LEAVES, nested, max_leaves=4))
 def test_members_of_any_space_survive_being_rows(space):
     space.seed(0)
-    member, form = space.sample(), RowFormat(space, "action")
-    rows = form.row(member)
+    member, form = space.sample(), CheckedLayout(space, "action")
+    rows = form.checked_one(member)
     assert not form.is_batch(member)
     assert form.is_batch(form.batch(rows))
-    assert np.array_equal(form.rows(form.batch(rows)), rows)
+    assert np.array_equal(form.checked(form.batch(rows)), rows)
     assert form.member(rows[0]) in space
     assert np.array_equal(
         spaces.flatten(space, form.member(rows[0])), spaces.flatten(space, member)

@@ -95,7 +95,7 @@ def test_tuple_and_dict_observations():
     agent = BehaviorCloning(Spaces(space, PLANE.action_space), validation_fraction=0, seed=0)
     actions = np.r_[ACTIONS, 1 - ACTIONS]
     assert np.array_equal(greedy(agent.fit(shown, actions), shown), actions)
-    with pytest.raises(ValueError, match=r"lack member \['side'"):
+    with pytest.raises(ValueError, match=r"lacks the keys \['side'"):
         agent.predict({"place": ROWS[0]})
 
 
@@ -427,14 +427,14 @@ def with_value(array, row, value):
     ("data", "message"),
     [
         ((ROWS, ACTIONS[:4]), "5 observations but 4 actions"),
-        ((ROWS[:, :1], ACTIONS), r"has shape \(1,\), but .* needs shape \(2,\)"),
+        ((ROWS[:, :1], ACTIONS), r"shape \(2,\), but got shape \(1,\)"),
         ((ROWS, np.eye(2)[ACTIONS]), r"actions has shape \(2,\)"),
         ((with_value(ROWS, 3, np.nan), ACTIONS), "Row 3 of the observations holds nan"),
         ((with_value(ROWS, 1, np.inf), ACTIONS), "Row 1 of the observations holds inf"),
-        (([[0, 0], [0, 0], [0]], [0, 0, 0]), "Row 2 of the observations is not numbers"),
+        (([[0, 0], [0, 0], [0]], [0, 0, 0]), "Row 2 of the observations does not fit"),
         ((ROWS, with_value(ACTIONS, 4, 2)), "Row 4 of the actions holds 2.* from 0 to 1"),
         ((ROWS, with_value(ACTIONS, 2, 0.5)), "Row 2 of the actions holds 0.5.* whole number"),
-        ((ROWS, ["go"] * 5), "Row 0 of the actions is not numbers"),
+        ((ROWS, ["go"] * 5), "Row 0 of the actions does not fit"),
         ((ROWS[:0], ACTIONS[:0]), "empty"),
         ((ROWS, ACTIONS, [0, 3]), "2 episode_starts but 5 actions"),
         ((ROWS, ACTIONS, [0, 1, 2, 3, 4]), "not positions"),
@@ -463,6 +463,7 @@ UNBOUNDED = Spaces(PLANE.observation_space, spaces.Box(-np.inf, np.inf, (1,)))
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
+        (lambda: DAgger(Counter(), alpha=0.1), "Did you mean learning_rate"),
         (lambda: DAgger(PLANE), "There is no expert"),
         (lambda: BehaviorCloning(gym.make("CartPole-v1")).learn(10), "There is no expert"),
         (lambda: BehaviorCloning(PLANE, head="mixtures"), "Did you mean 'mixture'"),

@@ -25,7 +25,7 @@ def at_first_weights(env, **settings):
 
 def sampled_rows(form, count):
     form.space.seed(0)
-    return np.concatenate([form.row(form.space.sample()) for _ in range(count)])
+    return np.concatenate([form.checked_one(form.space.sample()) for _ in range(count)])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import gymnasium as gym
-import joblib
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
@@ -18,8 +17,6 @@ import gym_features as gf
 from gym_features.agents import DQN, CodedPolicy, QLearning
 from gym_features.cli import app
 from gym_features.experiments import zoo
-from gym_features.experiments.reproductions import REPRODUCTIONS
-from gym_features.experiments.reproductions import dqn as reproductions
 from gym_features.experiments.reproductions.dqn_curves import first_reaching
 
 ZOO_CONFIG = Path(__file__).parents[2] / "examples" / "zoo_dqn.yml"
@@ -71,22 +68,6 @@ def test_evaluating_in_a_callback_changes_nothing():
 def test_the_tuned_settings_balance_the_pole():
     model = gf.train("CartPole-v1", "dqn", seed=0)
     assert gf.evaluate(model, episodes=10, seed=1).mean >= 475
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "arms"), [("input", 4), ("exploration", 3), ("replay", 6), ("sarsa", 2)]
-)
-def test_each_reproduction_reports_every_arm(name, arms):
-    experiment = getattr(reproductions, REPRODUCTIONS[f"dqn-{name}"][0].partition(":")[2])
-    with joblib.parallel_config("sequential"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reproductions, "_POINTS", 2)
-        patch.setattr(reproductions, "_SARSA_STEPS_PER_STEP", 1)
-        rows, figure = experiment(runs=1, steps=600)
-    returns = [row.measured.mean for row in rows if "return" in row.label.partition(":")[2]]
-    assert len(returns) == arms
-    assert all(-200 <= each < -80 for each in returns)
-    assert len({line.get_label() for axes in figure.axes for line in axes.lines}) == arms
 
 
 def test_a_curve_reaches_a_threshold_at_its_first_crossing():

@@ -68,3 +68,10 @@ def test_a_copy_from_a_callback_is_not_learning():
     gf.agents.Sarsa(car()).learn(1000, lambda agent: copies.append(copy.deepcopy(agent)))
     copies[0].set_env(car())
     assert copies[0].learn(10).num_timesteps == 1010
+
+
+def test_a_copy_of_dqn_from_a_callback_learns_on():
+    copies = []
+    DQN(env=car()).learn(1, lambda scope, _: copies.append(copy.deepcopy(scope["self"])))
+    assert not copies[0].is_learning
+    assert copies[0].learn(16).num_timesteps == 16

@@ -263,15 +263,21 @@ def _each_array(function: Callable[..., Any], *batches: Columns) -> Columns:
 
 
 def _as_array(column: Any) -> Columns:
-    """A column as an array, be it a list or pandas' column of arrays. Dicts become columns too."""
+    """A list or a pandas column as an array, or as a column for each part of its entries."""
+    if not (isinstance(column, list) or str(getattr(column, "dtype", "")) == "object"):
+        return np.asarray(column)
+    first = next(iter(column), None)
     try:
-        array = np.asarray(column)
-        if array.dtype != object or array.size == 0:
-            return array
-        if array.ndim == 1 and isinstance(array[0], Mapping):
-            return _each_array(lambda *steps: _as_array(list(steps)), *array)
-        return np.array(array.tolist())
-    except (ValueError, KeyError):  # kept as they are: `fit` knows the space, and names the row
+        if isinstance(first, Mapping) or (
+            isinstance(first, tuple) and any(map(np.iterable, first))
+        ):
+            return _each_array(lambda *steps: _as_array(list(steps)), *column)
+        return np.array(list(column))
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+    ):  # kept as they are: `fit` knows the space, and names the row
         return np.fromiter(column, object)
 
 

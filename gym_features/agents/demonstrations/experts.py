@@ -93,12 +93,12 @@ class Teacher:
             answers = self.policy.act_all(self._batch(scene), scene.masks, scene.starts)
             return _checked(scene, answers, scene.size)[members]
         if len(members) == 0:
-            return np.empty((0, scene.actions.width), scene.actions.dtype)
+            return np.empty((0, scene.actions.size), scene.actions.dtype)
         if not scene.is_vector:
             answer = (
                 expert.action(self._core) if self._reads_state else expert(*self._each(scene, [0]))
             )
-            return scene.actions.row(answer, scene.count, _SOURCE)
+            return scene.actions.checked_one(answer, scene.count, _SOURCE)
         if self._reads_state:
             answers = expert.actions(scene.env, members)
         else:  # copied, as a function may give every answer in the same array
@@ -110,7 +110,7 @@ class Teacher:
         labels = self.labels(scene, members)
         if len(members) == scene.size:
             return labels, labels
-        actions = np.empty((scene.size, scene.actions.width), labels.dtype)
+        actions = np.empty((scene.size, scene.actions.size), labels.dtype)
         if scene.masks is None:
             actions[:] = np.clip(0, scene.actions.low, scene.actions.high)
         else:
@@ -171,7 +171,7 @@ def _as_expert(expert: Any) -> Any:
 
 
 def _checked(scene: Scene, answers: Any, asked: int) -> np.ndarray:
-    labels = scene.actions.rows(answers, scene.count, _SOURCE)
+    labels = scene.actions.checked(answers, scene.count, _SOURCE)
     if len(labels) != asked:
         raise ValueError(f"The expert gave {len(labels)} actions for {asked} observations.")
     return labels

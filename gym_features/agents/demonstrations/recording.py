@@ -92,7 +92,7 @@ def _labelling_every_view(rollout: Rollout, driver: Driver) -> Driver:
 
 
 def _views(scene: Scene, steps: Steps) -> Demonstrations:
-    width = scene.observations.width
+    width = scene.observations.size
     return as_demonstrations(
         Demonstrations(view[:, :width], view[:, width:], _starts(steps))
         for view in steps.labels.swapaxes(0, 1)

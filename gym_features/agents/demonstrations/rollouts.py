@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gym_features.agents.playing.stream import Stream
-from gym_features.coders.rows import RowFormat
+from gym_features.coders.checked_layout import CheckedLayout
 from gym_features.wrappers.boundary import reset_env, step_env
 from gym_features.wrappers.masks import MaskReader
 from gym_features.wrappers.stack import action_space_of, is_vector, observation_space_of
@@ -43,11 +43,11 @@ class Scene:
         if not hasattr(env, "step"):
             raise TypeError(f"env must be an environment, such as gym.make(id), not {env!r}.")
         self.env = env
-        self.observations = RowFormat(observation_space_of(env), "observation")
-        self.actions = RowFormat(action_space_of(env), "action")
+        self.observations = CheckedLayout(observation_space_of(env), "observation")
+        self.actions = CheckedLayout(action_space_of(env), "action")
         self.is_vector = is_vector(env)
         self.size = env.num_envs if self.is_vector else 1
-        self.points = np.empty((self.size, self.observations.width))
+        self.points = np.empty((self.size, self.observations.size))
         self.starts = np.ones(self.size, bool)
         self.masks: np.ndarray | None = None
         self.count = 0
@@ -157,7 +157,7 @@ class Rollout(Scene):
         self._episodes[members] += self.size
 
     def _observe(self, observation: Any, info: dict[str, Any]) -> None:
-        self.points = self.observations.row(observation, self.count, _SOURCE)
+        self.points = self.observations.checked_one(observation, self.count, _SOURCE)
         mask = self._reader.read(info) if info or self._reader.method else None
         self.masks = None if mask is None else mask[None]
 
@@ -169,10 +169,10 @@ class Rollout(Scene):
             self.masks = self.masks | stream.idle[:, None]
 
     def _points_of(self, observations: Any) -> np.ndarray:
-        return self.observations.rows(observations, self.count, _SOURCE).copy()
+        return self.observations.checked(observations, self.count, _SOURCE).copy()
 
     def _point_of(self, observation: Any) -> np.ndarray:
-        return self.observations.row(observation, self.count, _SOURCE)[0]
+        return self.observations.checked_one(observation, self.count, _SOURCE)[0]
 
     def _log(self, step: tuple[Any, ...]) -> None:
         """Steps are packed now and then, so as not to keep objects for each."""

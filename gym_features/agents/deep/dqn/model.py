@@ -30,9 +30,10 @@ from gym_features.agents.deep.dqn.q_functions import q_function_of
 from gym_features.agents.deep.dqn.replay import DictReplay, Replay, draw_batch
 from gym_features.agents.deep.dqn.td_loss import NetworkDiverged, TDLoss
 from gym_features.agents.deep.dqn.watching import Watched
+from gym_features.agents.deep.keywords import naming_unknown
 from gym_features.agents.exploration import EpsilonGreedy, Exploration, as_exploration
 from gym_features.agents.playing.mask_memory import MaskMemory
-from gym_features.agents.registry import Registered
+from gym_features.agents.registry import Registered, refuse_unknown
 from gym_features.coders import Coder
 from gym_features.jit.randomness import new_stream
 from gym_features.wrappers.interface import Interface
@@ -96,12 +97,13 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
     needs = "features"
     is_network = True
     file_name = "agent.zip"
-    usual_settings: ClassVar[dict[str, Any]] = {"steps": 50_000, "final_learning_rate": 0.0}
+    usual_settings: ClassVar = {"steps": 50_000, "final_learning_rate": 0.0}
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         **stable_baselines3.DQN.policy_aliases,
         "CodedPolicy": CodedPolicy,
     }
 
+    @naming_unknown
     def __init__(
         self,
         policy: str | type[DQNPolicy] | None = None,
@@ -520,8 +522,9 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         Raises ValueError if `env` is coded differently from the saved model.
         """
         saved = archive.saved_attributes(path := archive.located(path))
-        for name in changes.keys() - saved.keys():
-            checks.one_of("setting", name, inspect.signature(cls).parameters)
+        refuse_unknown(
+            cls.__name__, changes.keys() - saved.keys(), inspect.signature(DQN).parameters
+        )
         rates = {name: changes.pop(name) for name in _RATES if name in changes}
         interface = None
         if env is not None and "coder_settings" in saved:
@@ -541,6 +544,9 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         for name in archive.ONLY_IN_FILES:
             vars(model).pop(name, None)
         return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_watched": None}  # a copy made in a callback is not learning
 
     def _excluded_save_params(self) -> list[str]:
         rebuilt = "interface", "_q", "_loss", "_mask_memory", "_watched"

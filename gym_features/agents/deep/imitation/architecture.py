@@ -8,7 +8,7 @@ import numpy as np
 
 from gym_features import checks
 from gym_features.agents.deep.imitation.heads import HEADS, ChoiceHead, HeadSettings
-from gym_features.coders.rows import RowFormat
+from gym_features.coders.checked_layout import CheckedLayout
 
 MAX_WEIGHTS = 2**27
 
@@ -27,7 +27,7 @@ class Architecture:
     input_masks: bool
     standardize: bool
 
-    def head_settings(self, actions: RowFormat) -> HeadSettings:
+    def head_settings(self, actions: CheckedLayout) -> HeadSettings:
         """Raises ValueError if the head cannot give these actions."""
         continuous = bool(actions.continuous.all())
         picks = issubclass(HEADS[self.head], ChoiceHead)
@@ -47,7 +47,7 @@ class Architecture:
                 "unbounded. Give the space bounds, or use 'mixture' or 'latent'."
             )
         sizes = (
-            np.full(actions.width, self.action_bins)
+            np.full(actions.size, self.action_bins)
             if continuous
             else actions.high - actions.low + 1
         )
@@ -65,7 +65,7 @@ class Architecture:
             )
 
 
-def checked_architecture(actions: RowFormat, **given: Any) -> Architecture:
+def checked_architecture(actions: CheckedLayout, **given: Any) -> Architecture:
     """An `Architecture` from a user's arguments."""
     default_head = "gaussian" if actions.continuous.all() else "categorical"
     layers = given["net_arch"]

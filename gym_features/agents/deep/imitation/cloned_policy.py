@@ -13,7 +13,7 @@ from gym_features.agents.deep.imitation.architecture import MAX_WEIGHTS, Archite
 from gym_features.agents.deep.imitation.backprop import Encoder, one_thread, perceptron
 from gym_features.agents.deep.imitation.heads import HEADS
 from gym_features.agents.demonstrations.rollouts import Scene
-from gym_features.coders.rows import CHUNK, RowFormat
+from gym_features.coders.checked_layout import CHUNK, CheckedLayout
 from gym_features.jit import bind
 
 # An input that hardly varied in the demonstrations would otherwise swamp the rest when it moves.
@@ -23,9 +23,11 @@ SMALL_NETWORK, SMALL_PRODUCT = 2**19, 2**16
 
 
 class ClonedPolicy(nn.Module):
-    """Maps the latest rows of observations to a distribution over actions."""
+    """Maps the latest observations to a distribution over actions."""
 
-    def __init__(self, observations: RowFormat, actions: RowFormat, shape: Architecture) -> None:
+    def __init__(
+        self, observations: CheckedLayout, actions: CheckedLayout, shape: Architecture
+    ) -> None:
         super().__init__()
         self.observations, self.actions, self.shape = observations, actions, shape
         self.continuous = bool(actions.continuous.all())
@@ -33,7 +35,7 @@ class ClonedPolicy(nn.Module):
         self._listed = np.flatnonzero(observations.categorical)
         low, high = observations.low[self._listed], observations.high[self._listed]
         sizes = np.tile(np.minimum(high - low + 1, MAX_WEIGHTS), shape.history).astype(np.int64)
-        self.n_numbers = len(self._numeric) * shape.history + shape.input_masks * observations.width
+        self.n_numbers = len(self._numeric) * shape.history + shape.input_masks * observations.size
         self.n_inputs = self.n_numbers + int(sizes.sum())
         # Choices are one-hot, after the numbers. This is the input that each one's 0 would set.
         starts = self.n_numbers + np.cumsum(sizes) - sizes
@@ -54,9 +56,9 @@ class ClonedPolicy(nn.Module):
 
         self.input_mean = np.zeros(len(self._numeric))
         self.input_scale = np.ones(len(self._numeric))
-        self.action_centre = np.zeros(actions.width) if self.continuous else actions.low.copy()
-        self.action_scale = np.ones(actions.width)
-        self.mask = np.ones(observations.width, bool)
+        self.action_centre = np.zeros(actions.size) if self.continuous else actions.low.copy()
+        self.action_scale = np.ones(actions.size)
+        self.mask = np.ones(observations.size, bool)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Views of everything that has been learnt, by name."""

@@ -20,6 +20,7 @@ from gym_features.agents.deep.imitation.cloned_policy import ClonedPolicy
 from gym_features.agents.deep.imitation.lesson import Lesson
 from gym_features.agents.deep.imitation.mask_search import MaskSearch
 from gym_features.agents.deep.imitation.supervised import Batches, Labelled, hold_out, mean_loss
+from gym_features.agents.deep.keywords import naming_unknown
 from gym_features.agents.demonstrations.data import (
     Demonstrations,
     as_demonstrations,
@@ -30,7 +31,7 @@ from gym_features.agents.demonstrations.rollouts import Rollout, Scene, Steps
 from gym_features.agents.playing.mask_memory import MaskMemory
 from gym_features.agents.playing.pacing import check_callback, progress_shown, wants_stop
 from gym_features.agents.registry import Registered
-from gym_features.coders.rows import RowFormat
+from gym_features.coders.checked_layout import CheckedLayout
 from gym_features.wrappers.interface import Interface
 
 DEFAULT_EPOCHS = 20
@@ -70,7 +71,7 @@ class BehaviorCloning(Registered, name="bc"):
 
     family = "imitation"
     needs_menu = False
-    usual_settings: ClassVar[dict[str, Any]] = {"steps": 20_000}
+    usual_settings: ClassVar = {"steps": 20_000}
     _AGGREGATES = False  # whether `fit` keeps the earlier rows
     # The attributes that a file holds as they are.
     _SETTINGS: tuple[str, ...] = (
@@ -84,6 +85,7 @@ class BehaviorCloning(Registered, name="bc"):
         *_COUNTS,
     )
 
+    @naming_unknown
     def __init__(
         self,
         env: Any,
@@ -121,7 +123,7 @@ class BehaviorCloning(Registered, name="bc"):
         # `predict` draws from its own stream, so that using the agent changes nothing it learns.
         self._rng, self._predict_rng = np.random.default_rng(self.seed).spawn(2)
 
-        actions = RowFormat(self.action_space, "action")
+        actions = CheckedLayout(self.action_space, "action")
         shape = checked_architecture(
             actions,
             head=head,
@@ -136,7 +138,7 @@ class BehaviorCloning(Registered, name="bc"):
         )
         with self._seeded_torch():
             self.policy = ClonedPolicy(
-                RowFormat(self.observation_space, "observation"), actions, shape
+                CheckedLayout(self.observation_space, "observation"), actions, shape
             )
         self.training_loss: float | None = None
         self.validation_loss: float | None = None
@@ -162,12 +164,12 @@ class BehaviorCloning(Registered, name="bc"):
         """
         if observations is not None or self._data is None:
             shown = as_demonstrations(observations, actions, episode_starts)
-            rows = self._observation_rows(shown.observations)
-            labels = self.policy.actions.rows(shown.actions)
-            episodes = self._episode_numbers(shown.episode_starts, len(rows))
+            points = self._points(shown.observations)
+            labels = self.policy.actions.checked(shown.actions)
+            episodes = self._episode_numbers(shown.episode_starts, len(points))
             if not self._AGGREGATES:
                 self._data = None
-            self._add(rows.copy(), labels.copy(), episodes + self._next_episode())
+            self._add(points.copy(), labels.copy(), episodes + self._next_episode())
         self._lesson, back_to_trained = None, self._checkpoint()
         try:
             with self.interface.learning():
@@ -245,18 +247,20 @@ class BehaviorCloning(Registered, name="bc"):
                 what they have in common, and not each one's noise (Vincent and others, 2008).
         """
         corruption = checks.number("corruption", corruption, 0, 0.9)
-        policy, rows = self.policy, self._observation_rows(observations)
-        if len(rows) == 0:
+        policy, points = self.policy, self._points(observations)
+        if len(points) == 0:
             raise ValueError("There are no observations to pretrain on.")
-        episodes = self._episode_numbers(episode_starts, len(rows))
+        episodes = self._episode_numbers(episode_starts, len(points))
         updates = (
-            self._updates(len(rows)) if updates is None else checks.whole_number("updates", updates)
+            self._updates(len(points))
+            if updates is None
+            else checks.whole_number("updates", updates)
         )
         self._lesson = None
-        policy.calibrate_inputs(rows)
+        policy.calibrate_inputs(points)
         with self._seeded_torch():
             decoder = policy.new_decoder()
-        unlabelled = Labelled(rows, rows[:, :0], episodes, np.zeros(len(rows), bool))
+        unlabelled = Labelled(points, points[:, :0], episodes, np.zeros(len(points), bool))
         losses = self._batches(unlabelled).reconstruction_losses(decoder, corruption, self._rng)
         modules = policy.encoder, decoder
         with policy.threads():
@@ -316,13 +320,13 @@ class BehaviorCloning(Registered, name="bc"):
         """
         seen, done = self.policy.observations, self.policy.actions
         is_batch = seen.is_batch(observation)
-        rows = self._observation_rows(observation, is_batch)
+        points = self._points(observation, is_batch)
         starts = None
         if episode_start is not None and state is not None:
             starts = np.asarray(episode_start, bool).ravel()
-            if len(starts) not in (1, len(rows)):
-                raise ValueError(f"episode_start needs one flag for each of {len(rows)} rows.")
-        legal = self._mask_memory.masks_for(rows, len(rows), action_masks)
+            if len(starts) not in (1, len(points)):
+                raise ValueError(f"episode_start needs one flag for each of {len(points)} rows.")
+        legal = self._mask_memory.masks_for(points, len(points), action_masks)
         if self.training_loss is None:
             cure = (
                 f"`fit()` trains it on its {self.n_labels:,} labels"
@@ -331,7 +335,7 @@ class BehaviorCloning(Registered, name="bc"):
             )
             raise ValueError(f"The agent has not been trained: {cure}.")
         rng = None if deterministic else self._predict_rng
-        actions, state = self.policy.act(rows, state, starts, rng, legal)
+        actions, state = self.policy.act(points, state, starts, rng, legal)
         return (done.batch(actions) if is_batch else done.member(actions[0])), state
 
     @property
@@ -503,10 +507,10 @@ class BehaviorCloning(Registered, name="bc"):
             torch.default_generator.manual_seed(self._draw_seed())
             yield
 
-    def _observation_rows(self, observations: Any, is_batch: bool = True) -> np.ndarray:
+    def _points(self, observations: Any, is_batch: bool = True) -> np.ndarray:
         seen = self.policy.observations
         try:
-            return seen.rows(observations) if is_batch else seen.row(observations)
+            return seen.checked(observations) if is_batch else seen.checked_one(observations)
         except ValueError as error:
             if self.coder is None:
                 raise

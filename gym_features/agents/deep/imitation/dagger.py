@@ -8,6 +8,7 @@ import numpy as np
 from gym_features import checks
 from gym_features.agents.deep.imitation.cloning import BehaviorCloning
 from gym_features.agents.deep.imitation.lesson import Lesson
+from gym_features.agents.deep.keywords import naming_unknown
 from gym_features.agents.demonstrations.experts import Teacher
 
 FIRST_ROUND = 300
@@ -34,6 +35,7 @@ class DAgger(BehaviorCloning, name="dagger"):
     _SETTINGS = (*BehaviorCloning._SETTINGS, "steps_per_round", "mixing")
     _PROGRESS = (*BehaviorCloning._PROGRESS, "rounds")
 
+    @naming_unknown
     def __init__(
         self,
         env: Any,

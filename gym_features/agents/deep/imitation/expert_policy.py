@@ -40,7 +40,7 @@ class ExpertPolicy(BasePolicy):
         `state` is the expert's own, if it has a memory.
         """
         scene = self._scene
-        scene.points = scene.observations.rows(observation)
+        scene.points = scene.observations.checked(observation)
         if len(scene.points) != scene.size:
             raise ValueError(f"Give one observation for each of the {scene.size} environments.")
         scene.starts = np.full(scene.size, False if episode_start is None else episode_start, bool)

@@ -141,7 +141,7 @@ def ask_where_masks_disagree(
         chosen = np.flatnonzero(rng.random(len(members)) * mean_spread * STEPS_PER_QUERY < spread)
         chosen = chosen[: queries - asked]
         asked += len(chosen)
-        answers = np.zeros((len(members), scene.actions.width + 1))
+        answers = np.zeros((len(members), scene.actions.size + 1))
         answers[chosen, :-1], answers[chosen, -1] = teacher.labels(scene, members[chosen]), 1
         actions = votes[rng.integers(COMMITTEE, size=size), np.arange(size)]
         intervenes = rng.random((size, 1)) < INTERVENTION_CHANCE
@@ -162,7 +162,7 @@ def input_names(env: Any) -> tuple[str, ...] | None:
 
 
 def _random_actions(policy: ClonedPolicy, scene: Scene, rng: np.random.Generator) -> np.ndarray:
-    actions, shape = scene.actions, (scene.size, scene.actions.width)
+    actions, shape = scene.actions, (scene.size, scene.actions.size)
     if policy.continuous:
         drawn = policy.action_centre + policy.action_scale * rng.uniform(-1, 1, shape)
         drawn = drawn.clip(actions.low, actions.high)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from gym_features.agents.deep.imitation.backprop import Backward, by_autograd
 from gym_features.agents.deep.imitation.cloned_policy import ClonedPolicy
-from gym_features.coders.rows import CHUNK
+from gym_features.coders.checked_layout import CHUNK
 
 
 class Batch(NamedTuple):
@@ -40,11 +40,11 @@ class Labelled(NamedTuple):
     def checked_for(self, policy: ClonedPolicy) -> "Labelled":
         """Raise ValueError unless these rows, read from a file, are in the policy's spaces."""
         seen, done, rows = policy.observations, policy.actions, len(self.episodes)
-        shapes = [(rows, seen.width), (rows, done.width), (rows,), (rows,)]
+        shapes = [(rows, seen.size), (rows, done.size), (rows,), (rows,)]
         if [array.shape for array in self] != shapes or self.held_out.dtype != bool:
             raise ValueError("its labelled rows do not fit together")
-        seen.rows(seen.batch(self.observations))
-        done.rows(done.batch(self.actions))
+        seen.checked(seen.batch(self.observations))
+        done.checked(done.batch(self.actions))
         return self
 
 
@@ -73,7 +73,7 @@ class Batches:
         self._size, self._sequence_length = size, sequence_length
         self._firsts, self._lengths = _spans(data.episodes)
         self._lags = np.arange(policy.shape.history)[::-1]
-        self._rows_in_chunk = max(1, CHUNK // (len(self._lags) * policy.observations.width))
+        self._rows_in_chunk = max(1, CHUNK // (len(self._lags) * policy.observations.size))
 
     def training(self, rng: np.random.Generator) -> Iterator[Batch]:
         """Shuffled batches of the rows that are not held out, without end."""
@@ -146,7 +146,7 @@ class Batches:
     def _masks(self, count: int, rng: np.random.Generator | None) -> np.ndarray | None:
         if rng is None or not self._policy.shape.input_masks:
             return None
-        return random_masks(count, self._policy.observations.width, rng)
+        return random_masks(count, self._policy.observations.size, rng)
 
     def _sequences(
         self, chosen: np.ndarray, size: int, rng: np.random.Generator | None
