@@ -26,8 +26,18 @@ _MAX_PATHS, _MAX_CHOICES = 1000, 200
 _UNKNOWN = object()
 # Library code is not entered, so these are the calls known to copy a value, or to write into one.
 _COPYING = {"copy", "deepcopy", "array", "float", "bool"}
-_WRITING = {"fill", "sort", "shuffle", "put", "putmask", "place", "copyto", "update", "pop"}
-_WRITING |= {"clear", "setattr", "set_wrapper_attr", "set_state"}
+_WRITING_METHODS = {
+    "fill",
+    "sort",
+    "put",
+    "update",
+    "pop",
+    "clear",
+    "set_wrapper_attr",
+    "set_state",
+}
+_WRITING_FUNCTIONS = {"shuffle", "putmask", "place", "copyto", "setattr"}
+_ENV_CALLS = {name + end for name in ("step", "reset") for end in ("", "_async", "_wait")}
 # Every environment has these, so they are worth sparing the dry run.
 _FROM_MAKE = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 
@@ -35,7 +45,7 @@ _FROM_MAKE = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.
 def effects_of(wrapper: Any) -> frozenset[str]:
     """Which of `ASPECTS` a wrapper or a class of them may change, single or vector; or `UNSURE`."""
     kind = wrapper if isinstance(wrapper, type) else type(wrapper)
-    if kind in _FROM_MAKE:
+    if kind in _FROM_MAKE and getattr(wrapper.step, "__func__", wrapper.step) is kind.step:
         return frozenset()
     masks = inspect.getattr_static(wrapper, "action_masks", None)
     effects = {"dynamics"} if masks else set()
@@ -162,8 +172,10 @@ class _DryRun:
             result = getattr(self._wrapper, method)(*arguments, **keywords)
             self._judge(method, [result] if self._is_sb3 and not arguments else list(result))
         except Exception as error:
-            *_, (frame, place) = _frames(error.__traceback__)
-            is_meant = frame.f_code.co_code[place] == dis.opmap["RAISE_VARARGS"]
+            last: Any = error.__traceback__
+            while last.tb_next:
+                last = last.tb_next
+            is_meant = last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
             return (is_meant or self._met_real) and len(self.places) < _MAX_CHOICES
         return True
 
@@ -206,16 +218,31 @@ class _DryRun:
         return self.new(real=real, memory=memory, name=name, owner=owner, is_method=is_method)
 
     def call(self, callee: _Facts, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if callee.owner is self._env and callee.name.startswith(("step", "reset")):
+        if callee.owner is self._env and callee.name in _ENV_CALLS:
             return self._call_env(callee.name, [*arguments, *keywords.values()])
-        if inspect.ismethod(callee.real):
-            owner = self.new(real=callee.real.__self__)
-            callee = replace(callee, real=callee.real.__func__, owner=owner, is_method=True)
+        if inspect.ismethod(method := callee.real):
+            is_own = method.__self__ is _facts(self._wrapper).real
+            owner = self._wrapper if is_own else self.new(real=method.__self__)
+            callee = replace(callee, real=method.__func__, owner=owner, is_method=True)
         given = (callee.owner, *arguments) if callee.is_method else arguments
-        watched = [each for each in _stand_ins([*given, *keywords.values()]) if each.memory.aspect]
-        is_entered = watched and inspect.isfunction(callee.real)
-        if is_entered and ((given and given[0] is self._wrapper) or not _is_installed(callee.real)):
+        if not self._enters(callee, [*given, *keywords.values()]):
+            return self._call_library(callee, arguments, keywords)
+        try:
             return self._entered(callee.real, given)(*given, **keywords)
+        except Exception:
+            if callee.owner is not self._env:
+                raise
+            self.effects.add("dynamics")  # which is all that a method of the environment can touch
+            return self.new()
+
+    def _enters(self, callee: _Facts, given: list[Any]) -> bool:
+        """The wrapper's own methods are run, and so is users' code that gets a watched value."""
+        if not inspect.isfunction(callee.real) or callee.name == "render":
+            return False
+        is_watched = any(each.memory.aspect for each in _stand_ins(given))
+        return is_watched and (given[0] is self._wrapper or not _is_installed(callee.real))
+
+    def _call_library(self, callee: _Facts, arguments: tuple[Any, ...], keywords: Any) -> Any:
         if callee.real is cast or (callee.real is bool and type(arguments[0]) is bool):
             return arguments[-1]
         if callee.name == "get" and len(arguments) == 1 and self._tries_real("get"):
@@ -230,10 +257,11 @@ class _DryRun:
         if type(subject) is not _StandIn:
             return self.new()
         memory, is_plain = _facts(subject).memory, not (others or keywords)
-        memory.is_written |= callee.name in _WRITING
-        if is_plain and (
-            callee.name == "asarray" or (callee.name, memory.aspect) == ("int", "actions")
-        ):
+        memory.is_written |= callee.name in (
+            _WRITING_METHODS if is_of_value else _WRITING_FUNCTIONS
+        )
+        is_cast = callee.name == "asarray" or (callee.name, memory.aspect) == ("int", "actions")
+        if is_plain and is_cast:
             return subject
         if is_plain and callee.name in _COPYING:
             is_same = (callee.name, memory.aspect) != ("bool", "rewards")
@@ -245,20 +273,16 @@ class _DryRun:
         code, cells = function.__code__, function.__closure__ or ()
         closed = {n: cell.cell_contents for n, cell in zip(code.co_freevars, cells, strict=True)}
         scope = _Scope(self, function.__globals__)
-        scope["super"] = lambda *given: _Parent(
-            self, *(given or (closed["__class__"], arguments[0]))
-        )
+        own = (closed.get("__class__"), *arguments[:1])
+        scope["super"] = lambda *given: _Parent(self, *(given or own))
         scope["__builtins__"] = {"__import__": lambda *_: self.new()}
         defaults = tuple(map(self._default, function.__defaults__ or ()))
         closure = tuple(CellType(self.new(real=value)) for value in closed.values())
         # `in` asks a tuple's members, and so is answered both ways. A set would only hash.
-        constants = (tuple(c) if type(c) is frozenset else c for c in code.co_consts)
-        entered = FunctionType(
-            code.replace(co_consts=tuple(constants)), scope, None, defaults, closure
-        )
-        entered.__kwdefaults__ = {
-            k: self._default(v) for k, v in (function.__kwdefaults__ or {}).items()
-        }
+        constants = tuple(tuple(c) if type(c) is frozenset else c for c in code.co_consts)
+        entered = FunctionType(code.replace(co_consts=constants), scope, None, defaults, closure)
+        named = function.__kwdefaults__ or {}
+        entered.__kwdefaults__ = {name: self._default(value) for name, value in named.items()}
         return entered
 
     def _default(self, value: Any) -> Any:
@@ -321,11 +345,8 @@ class _Parent:
     """What `super()` gives."""
 
     def __init__(self, run: _DryRun, kind: Any, owner: Any) -> None:
-        order = run.kind.__mro__
-        self.run, self.owner = run, owner
-        self.kinds = order[
-            order.index(kind if type(kind) is not _StandIn else _facts(kind).real) + 1 :
-        ]
+        order, kind = run.kind.__mro__, _facts(kind).real if type(kind) is _StandIn else kind
+        self.run, self.owner, self.kinds = run, owner, order[order.index(kind) + 1 :]
 
     def __getattr__(self, name: str) -> Any:
         real = next(vars(kind)[name] for kind in self.kinds if name in vars(kind))
@@ -343,9 +364,3 @@ def _stand_ins(values: Any) -> Iterator[_Facts]:
 def _is_installed(function: FunctionType) -> bool:
     package = (function.__module__ or "").partition(".")[0]
     return package in sys.stdlib_module_names or "-packages" in function.__code__.co_filename
-
-
-def _frames(trace: Any) -> Iterator[tuple[Any, int]]:
-    while trace:
-        yield trace.tb_frame, trace.tb_lasti
-        trace = trace.tb_next

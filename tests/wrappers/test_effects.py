@@ -50,6 +50,9 @@ def users(after="pass", before="pass"):
         "obs = self.note(obs); self.last = obs.copy(); self.last[0] = 0",
         "obs, reward, terminated = np.array(obs), float(reward), bool(terminated)",
         "info = {**info, 'steps': self.count}; info['x'] = self.unwrapped.state[0]",
+        "self.queue.put(obs); self.meter.update(reward); self.frames.append(self.render())",
+        "print(self.get_wrapper_attr('state'), getattr(self.unwrapped, 'goal', None))",
+        "global STEPS; STEPS += 1",
         "truncated = truncated or self.count > 10",
         "assert np.isfinite(obs).all()\nif reward > 0: raise RuntimeError(reward)",
         "while len(self.seen) > 9: self.seen.pop()\nfor k, v in info.items(): self.seen[k] += v",
@@ -121,6 +124,31 @@ def test_a_change_at_reset_alone_is_found():
             return 0 * observation, info
 
     assert effects_of(Blank) == {"observations"}
+
+
+def test_a_patched_step_is_judged_like_any_other():
+    env = gym.make("FrozenLake-v1")
+    step = env.step
+    env.step = lambda action: step(action)
+    assert first_altering(env) is None
+    env.step = lambda action: step(3 - action)
+    assert effects_of(env) == {"actions"}
+
+
+def test_the_environments_own_methods_are_followed():
+    class Windy(gym.Env):
+        def blow(self):
+            self.wind = 1
+
+        def render(self):
+            self.screen = [][0]
+
+    wrapper = users("self.unwrapped.blow()")
+    wrapper.env = Windy()
+    assert effects_of(wrapper) == {"dynamics"}
+    wrapper = users("self.env.render()")
+    wrapper.env = Windy()
+    assert effects_of(wrapper) == set()
 
 
 def test_what_cannot_be_followed_may_change_anything():
