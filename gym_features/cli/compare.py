@@ -61,7 +61,7 @@ def compare(
 
 
 def report(folder: Annotated[Path, Argument(help="A folder that compare wrote.")]) -> None:
-    """Print the stored results, finished or not, and write runs.csv and report.html again."""
+    """Print the stored results, finished or not, and write the tables and report.html again."""
     _load_libraries()
     from gym_features.experiments import comparison
 
@@ -76,15 +76,15 @@ def _load_libraries() -> None:
     gc.disable()
     try:
         importlib.import_module("gym_features.experiments.comparison.reporting.page")
-        importlib.import_module("scipy.stats")
+        importlib.import_module("scipy.special")
         gc.freeze()
     finally:
         gc.enable()
 
 
 def _show(found: "Comparison") -> None:
-    from gym_features.experiments.comparison.store import PAGE_FILE, TABLE_FILE
+    from gym_features.experiments.comparison.store import CURVES_FILE, PAGE_FILE, TABLE_FILE
 
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    Console(width=None if sys.stdout.isatty() else 140).print(found)
-    typer.echo(f"Saved {found.folder / TABLE_FILE} and {found.folder / PAGE_FILE}")
+    Console(width=None if sys.stdout.isatty() else 140).print(found, crop=False)
+    typer.echo(f"Saved {found.folder / PAGE_FILE}, with {TABLE_FILE} and {CURVES_FILE} beside it")

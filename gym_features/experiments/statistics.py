@@ -1,7 +1,7 @@
 """Means and differences, with their confidence intervals."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,20 +30,17 @@ class Estimate(NamedTuple):
 
 def estimate(samples: Any) -> Estimate:
     """The mean over the first axis, with Student's interval. One sample gives no interval: NaN."""
-    from scipy.special import stdtrit
-
     samples = np.asarray(samples, float)
     count, mean = len(samples), samples.mean(axis=0)
     error = samples.std(axis=0, ddof=1) / np.sqrt(count) if count > 1 else np.nan
-    margin = stdtrit(count - 1, (1 + CONFIDENCE) / 2) * error
+    margin = _student(count, CONFIDENCE) * error
     return Estimate(mean, mean - margin, mean + margin)
 
 
 def interquartile_mean(samples: Any, axis: int = 0) -> Any:
     """The mean of the middle half, which a few extreme runs cannot move."""
-    from scipy.stats import trim_mean
-
-    return trim_mean(samples, 0.25, axis=axis)
+    count = np.shape(samples)[axis]
+    return np.sort(samples, axis).take(range(count // 4, count - count // 4), axis).mean(axis)
 
 
 def bootstrap(
@@ -54,25 +51,65 @@ def bootstrap(
     The percentile interval alone is too narrow for the few seeds that people run. So it is widened
     to hold Student's interval on the bootstrap's standard error. One sample gives no interval: NaN.
     """
-    from scipy import stats
-
     samples = np.asarray(samples, float)
     count, value = len(samples), statistic(samples, axis=0)
     if count < 2:
         return Estimate(value, value * np.nan, value * np.nan)
-    resampled = stats.bootstrap(
-        (samples,),
-        statistic,
-        n_resamples=_RESAMPLES,
-        batch=max(_NUMBERS_AT_ONCE // samples.size, 1),
-        confidence_level=confidence,
-        method="percentile",
-        rng=0,
-    )
-    error = resampled.standard_error * np.sqrt(count / (count - 1))
-    margin = stats.t.ppf((1 + confidence) / 2, count - 1) * error
-    low, high = resampled.confidence_interval
+    resampled = _resampled([samples], lambda drawn: statistic(drawn, axis=1))
+    error = resampled.std(axis=0, ddof=1) * np.sqrt(count / (count - 1))
+    margin = _student(count, confidence) * error
+    low, high = _percentiles(resampled, confidence)
     return Estimate(value, np.minimum(low, value - margin), np.maximum(high, value + margin))
+
+
+def pooled_interquartile_mean(tasks: Sequence[Any]) -> Estimate:
+    """Of all runs on all tasks, given each task's normalized scores (Agarwal et al., 2021)."""
+    return _stratified(tasks, lambda *drawn: interquartile_mean(np.hstack(drawn), axis=1))
+
+
+def probability_of_improvement(first: Sequence[Any], second: Sequence[Any]) -> Estimate:
+    """The chance that a run of `first` beats one of `second` on a random task. A tie is half."""
+
+    def chance(*drawn: np.ndarray) -> np.ndarray:
+        pairs = zip(drawn[::2], drawn[1::2], strict=True)
+        return np.mean([list(map(_share_won, ours, theirs)) for ours, theirs in pairs], axis=0)
+
+    return _stratified([each for pair in zip(first, second, strict=True) for each in pair], chance)
+
+
+def _share_won(ours: np.ndarray, theirs: np.ndarray) -> float:
+    theirs = np.sort(theirs)
+    doubled = theirs.searchsorted(ours, "left").sum() + theirs.searchsorted(ours, "right").sum()
+    return doubled / (2 * len(ours) * len(theirs))
+
+
+def _stratified(groups: Sequence[Any], statistic: Callable[..., np.ndarray]) -> Estimate:
+    """The percentile interval from drawing each group's runs anew, apart from the others'."""
+    groups = [np.asarray(group, float) for group in groups]
+    (value,) = statistic(*(group[None] for group in groups))
+    if min(map(len, groups)) < 2:
+        return Estimate(value, np.nan, np.nan)
+    return Estimate(value, *_percentiles(_resampled(groups, statistic), CONFIDENCE))
+
+
+def _resampled(groups: Sequence[np.ndarray], statistic: Callable[..., Any]) -> np.ndarray:
+    """`statistic` of many resamples, which it is given along a new first axis of each group."""
+    rng, found = np.random.default_rng(0), []
+    at_once = max(_NUMBERS_AT_ONCE // max(sum(group.size for group in groups), 1), 1)
+    for done in range(0, _RESAMPLES, at_once):
+        count = min(at_once, _RESAMPLES - done)
+        found.append(statistic(*(rng.choice(group, (count, len(group))) for group in groups)))
+    return np.concatenate(found)
+
+
+def _percentiles(resampled: np.ndarray, confidence: float) -> np.ndarray:
+    return np.quantile(resampled, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
+
+
+def _student(count: int, confidence: float) -> float:
+    from scipy.special import stdtrit  # scipy.stats would take a second to import
+
+    return stdtrit(count - 1, (1 + confidence) / 2)
 
 
 class Difference(NamedTuple):
@@ -83,8 +120,8 @@ class Difference(NamedTuple):
     pairs_needed: int | None = None  # roughly, to settle an unclear difference of this size
 
 
-def paired_difference(first: Any, second: Any, comparisons: int = 1) -> Difference:
-    """`first - second`. The intervals of so many `comparisons` hold jointly."""
+def paired_difference(first: Any, second: Any, comparisons: int = 1, sign: int = 1) -> Difference:
+    """`first - second`, better if of this `sign`. So many `comparisons`' intervals hold jointly."""
     differences = np.subtract(first, second)
     count = len(differences)
     found = bootstrap(differences, confidence=1 - (1 - CONFIDENCE) / comparisons)
@@ -93,7 +130,7 @@ def paired_difference(first: Any, second: Any, comparisons: int = 1) -> Differen
     if not differences.any():
         return Difference(found, "same")
     if found.low > 0 or found.high < 0:
-        return Difference(found, "better" if found.mean > 0 else "worse")
+        return Difference(found, "better" if sign * found.mean > 0 else "worse")
     if found.mean == 0:
         return Difference(found, "unclear")
     needed = count * ((found.high - found.low) / 2 / found.mean) ** 2

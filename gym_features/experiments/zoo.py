@@ -1,172 +1,115 @@
-"""Stock Stable-Baselines3 agents with the RL Zoo's tuned settings, as baselines.
+"""Stock Stable-Baselines3 agents as baselines, with the RL Zoo's tuned settings (zoo.toml)."""
 
-The settings are those of rl_zoo3 2.9. The Zoo tunes nothing for the toy-text tasks: like any
-other task that it does not list, they get SB3's defaults for a million steps.
-"""
-
+import functools
+import math
+import operator
+import pkgutil
+import tomllib
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from importlib import resources
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
+
+from gym_features.checks import flag, one_of, whole_number
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
 
-
-@dataclass(frozen=True)
-class LinearDecay:
-    """An SB3 schedule that falls from `start` to zero over the run."""
-
-    start: float
-
-    def __call__(self, progress_remaining: float) -> float:
-        return progress_remaining * self.start
+ALGORITHMS = ("dqn", "ppo", "a2c", "sac")
+_MAX_ENVS = 1024
 
 
-@dataclass(frozen=True)
-class ZooSettings:
-    """How the Zoo trains one algorithm on one task. `arguments` go to the constructor."""
+class ZooSettings(NamedTuple):
+    """How the Zoo trains one algorithm on `task`, which is "default" for those it does not list."""
 
-    total_timesteps: int = 1_000_000
-    n_envs: int = 1
-    normalize: bool = False
-    arguments: dict[str, Any] = field(default_factory=dict)
-
-
-def _tuned(steps: int, n_envs: int = 1, normalize: bool = False, **arguments: Any) -> ZooSettings:
-    return ZooSettings(steps, n_envs, normalize, arguments)
-
-
-_DQN_ACROBOT_AND_LANDER = _tuned(
-    100_000,
-    learning_rate=6.3e-4,
-    batch_size=128,
-    buffer_size=50_000,
-    learning_starts=0,
-    gamma=0.99,
-    target_update_interval=250,
-    train_freq=4,
-    gradient_steps=-1,
-    exploration_fraction=0.12,
-    exploration_final_eps=0.1,
-    policy_kwargs={"net_arch": [256, 256]},
-)
-
-TUNED: dict[str, dict[str, ZooSettings]] = {
-    "dqn": {
-        "CartPole-v1": _tuned(
-            50_000,
-            learning_rate=2.3e-3,
-            batch_size=64,
-            buffer_size=100_000,
-            learning_starts=1000,
-            gamma=0.99,
-            target_update_interval=10,
-            train_freq=256,
-            gradient_steps=128,
-            exploration_fraction=0.16,
-            exploration_final_eps=0.04,
-            policy_kwargs={"net_arch": [256, 256]},
-        ),
-        "MountainCar-v0": _tuned(
-            120_000,
-            learning_rate=4e-3,
-            batch_size=128,
-            buffer_size=10_000,
-            learning_starts=1000,
-            gamma=0.98,
-            target_update_interval=600,
-            train_freq=16,
-            gradient_steps=8,
-            exploration_fraction=0.2,
-            exploration_final_eps=0.07,
-            policy_kwargs={"net_arch": [256, 256]},
-        ),
-        "Acrobot-v1": _DQN_ACROBOT_AND_LANDER,
-        "LunarLander-v3": _DQN_ACROBOT_AND_LANDER,
-    },
-    "ppo": {
-        "CartPole-v1": _tuned(
-            100_000,
-            n_envs=8,
-            n_steps=32,
-            batch_size=256,
-            gae_lambda=0.8,
-            gamma=0.98,
-            n_epochs=20,
-            ent_coef=0.0,
-            learning_rate=LinearDecay(1e-3),
-            clip_range=LinearDecay(0.2),
-        ),
-        "MountainCar-v0": _tuned(
-            1_000_000,
-            n_envs=16,
-            normalize=True,
-            n_steps=16,
-            gae_lambda=0.98,
-            gamma=0.99,
-            n_epochs=4,
-            ent_coef=0.0,
-        ),
-        "Acrobot-v1": _tuned(
-            1_000_000,
-            n_envs=16,
-            normalize=True,
-            n_steps=256,
-            gae_lambda=0.94,
-            gamma=0.99,
-            n_epochs=4,
-            ent_coef=0.0,
-        ),
-        "LunarLander-v3": _tuned(
-            1_000_000,
-            n_envs=16,
-            n_steps=1024,
-            batch_size=64,
-            gae_lambda=0.98,
-            gamma=0.999,
-            n_epochs=4,
-            ent_coef=0.01,
-        ),
-    },
-    "a2c": {
-        "CartPole-v1": _tuned(500_000, n_envs=8, ent_coef=0.0),
-        "MountainCar-v0": _tuned(1_000_000, n_envs=16, normalize=True, ent_coef=0.0),
-        "Acrobot-v1": _tuned(500_000, n_envs=16, normalize=True, ent_coef=0.0),
-        "LunarLander-v3": _tuned(
-            200_000,
-            n_envs=8,
-            gamma=0.995,
-            n_steps=5,
-            learning_rate=LinearDecay(8.3e-4),
-            ent_coef=1e-5,
-        ),
-    },
-}
+    task: str
+    total_timesteps: int
+    arguments: dict[str, Any]  # for `make_model`
 
 
 def zoo_settings(algorithm: str, env_id: str) -> ZooSettings:
-    """The Zoo's settings of "dqn", "ppo" or "a2c" for a task, or its defaults where it has none."""
-    if algorithm not in TUNED:
-        raise ValueError(f"Unknown baseline {algorithm!r}: choose from {', '.join(TUNED)}.")
-    return TUNED[algorithm].get(env_id, ZooSettings())
+    """The Zoo's settings for a task, in whichever version it lists."""
+    tasks = _zoo()[one_of("baseline", algorithm, ALGORITHMS)]
+    name = env_id.partition("-v")[0]
+    task = next((each for each in tasks if each.partition("-v")[0] == name), "default")
+    arguments = deepcopy(tasks[task])
+    return ZooSettings(task, arguments.pop("n_timesteps"), arguments)
 
 
-def zoo_model(
-    algorithm: str, env_id: str, seed: int | None = None, env_kwargs: dict[str, Any] | None = None
+def budget_settings(algorithm: str, steps: int, observations: gym.Space) -> dict[str, Any]:
+    """SB3's defaults suit a million steps. These scale them down to a shorter run."""
+    rate = 1e-3 if steps <= 200_000 else 3e-4
+    if algorithm == "sac":
+        return {"learning_rate": rate, "buffer_size": min(steps, 10**6)}
+    if algorithm == "dqn":
+        return {
+            "learning_rate": rate,
+            "buffer_size": min(steps, 10**6),
+            "batch_size": 64,
+            "learning_starts": min(steps // 20, 1000),
+            "train_freq": 1 if steps <= 20_000 else 4,
+            "target_update_interval": min(max(steps // 100, 10), 10_000),
+            "exploration_fraction": 0.2,
+        }
+    is_vector = isinstance(observations, gym.spaces.Box) and len(observations.shape) == 1
+    if algorithm == "a2c":
+        return {"normalize": is_vector}
+    rollout = 2 ** int(np.clip(math.log2(steps / 32), 6, 11))
+    return {"normalize": is_vector, "learning_rate": rate, "n_steps": rollout}
+
+
+def make_model(
+    algorithm: type["BaseAlgorithm"],
+    new_env: Callable[[], gym.Env],
+    seed: int | None,
+    n_envs: int = 1,
+    normalize: bool | dict[str, Any] = False,
+    env_wrapper: str | None = None,
+    **arguments: Any,
 ) -> "BaseAlgorithm":
-    """An untrained stock SB3 model on raw observations, set up as the Zoo would.
-
-    Train it for `zoo_settings(...).total_timesteps`, since its schedules span that run.
-    """
-    import stable_baselines3
+    """An untrained model. Settings are written as in the Zoo: "lin_0.001" falls to 0 in a run."""
+    import torch
+    from stable_baselines3 import HerReplayBuffer
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.vec_env import VecNormalize
 
-    settings = zoo_settings(algorithm, env_id)
-    env = make_vec_env(lambda: gym.make(env_id, **(env_kwargs or {})), settings.n_envs, seed)
-    if settings.normalize:
-        env = VecNormalize(env, gamma=settings.arguments.get("gamma", 0.99))
-    model_class: type[BaseAlgorithm] = getattr(stable_baselines3, algorithm.upper())
-    return model_class("MlpPolicy", env, seed=seed, device="cpu", **deepcopy(settings.arguments))
+    count = whole_number("n_envs", n_envs, 1, _MAX_ENVS)
+    env = make_vec_env(lambda: wrapped(new_env(), env_wrapper), count)
+    if isinstance(normalize, dict) or flag("normalize", normalize):
+        options = normalize if isinstance(normalize, dict) else {}
+        env = VecNormalize(env, gamma=arguments.get("gamma", 0.99), **options)
+    arguments = deepcopy(arguments)
+    for name, value in arguments.items():
+        if isinstance(value, str) and value.startswith("lin_"):
+            arguments[name] = functools.partial(operator.mul, float(value[4:]))
+    if isinstance(arguments.get("train_freq"), list):
+        arguments["train_freq"] = tuple(arguments["train_freq"])
+    if arguments.get("replay_buffer_class") == "HerReplayBuffer":
+        arguments["replay_buffer_class"] = HerReplayBuffer
+    if isinstance((network := arguments.get("policy_kwargs") or {}).get("activation_fn"), str):
+        network["activation_fn"] = getattr(torch.nn, network["activation_fn"])
+    is_dict = isinstance(env.observation_space, gym.spaces.Dict)
+    defaults = {"policy": "MultiInputPolicy" if is_dict else "MlpPolicy", "device": "cpu"}
+    model = algorithm(env=env, seed=seed, **defaults | arguments)
+    if seed is not None:  # SB3 counts up from the model's, so neighbouring runs would share seeds
+        env.seed(seed * count)
+    return model
+
+
+def wrapped(env: gym.Env, env_wrapper: str | None) -> gym.Env:
+    return pkgutil.resolve_name(env_wrapper)(env) if env_wrapper else env
+
+
+def zoo_model(algorithm: str, env_id: str, seed: int | None = None) -> "BaseAlgorithm":
+    """An untrained model, set up as the Zoo would for `zoo_settings(...).total_timesteps`."""
+    arguments = zoo_settings(algorithm, env_id).arguments
+    maker = pkgutil.resolve_name(f"stable_baselines3:{algorithm.upper()}")
+    return make_model(maker, lambda: gym.make(env_id), seed, **arguments)
+
+
+@functools.cache
+def _zoo() -> dict[str, dict[str, dict[str, Any]]]:
+    return tomllib.loads(resources.files(__package__).joinpath("zoo.toml").read_text("utf-8"))

@@ -31,14 +31,12 @@ class Careless(gym.Env):
 
     observation_space = gym.spaces.Box(-np.inf, np.inf, (1,), np.float64)
     action_space = gym.spaces.Discrete(2)
-    steps_taken = 0
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         return np.random.randn(1), {}  # noqa: NPY002
 
     def step(self, action):
-        Careless.steps_taken += 1
         return np.random.randn(1), 0.0, True, False, {}  # noqa: NPY002
 
 
@@ -50,6 +48,7 @@ class Climber:
 
     def __init__(self, env, seed, skill=1.0, luck=0.0, trouble=None, every=1, pause=0.0, log=None):
         self.skill, self.pause, self.log, self.seed = skill, pause, log, seed
+        time.sleep(min(pause, 0.05))  # in which another thread could draw from `random`
         self.luck = luck * random.gauss(0, 1)
         self.trouble = trouble if seed % every == 0 else None
         self.num_timesteps = 0
@@ -83,6 +82,42 @@ class Climber:
         return np.array([self.skill * self.num_timesteps / 100 + self.luck]), None
 
 
+class Ramp(gym.Env):
+    """Episode k since the seeded reset lasts `length` steps, each of which pays k * action."""
+
+    observation_space = gym.spaces.Discrete(1)
+
+    def __init__(self, length=2, actions=1, legal=None):
+        self.length, self.legal, self.episode = length, legal, 0
+        self.action_space = gym.spaces.Discrete(actions, start=1)
+        if legal:
+            self.action_masks = lambda: np.array(legal, bool)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episode, self.left = self.episode + 1 if seed is None else 1, self.length
+        return 0, {}
+
+    def step(self, action):
+        self.left -= 1
+        return 0, float(self.episode * action), self.left == 0, False, {}
+
+
+class Plodder:
+    """Takes one action for ever, and cannot count episodes."""
+
+    def __init__(self, env, seed, action=1, mood="calm"):
+        self.env, self.action, self.mood = env, action, mood
+
+    def learn(self, steps):
+        for _ in range(steps):
+            if self.env.step(self.action)[2]:
+                self.env.reset()
+
+    def predict(self, observation, state=None, episode_start=None, deterministic=False):
+        return self.action, None
+
+
 class Mute:
     def __init__(self, env, seed):
         pass
@@ -92,4 +127,5 @@ class Mute:
 
 
 gym.register("Careless-v0", "compare_toys:Careless")
+gym.register("Ramp-v0", "compare_toys:Ramp")
 gym.register("Echo-v0", "compare_toys:Echo")

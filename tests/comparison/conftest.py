@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import gym_features as gf
+from gym_features.experiments.comparison.reporting import page
 
 
 @pytest.fixture(autouse=True)
@@ -12,8 +13,21 @@ def lab(tmp_path, monkeypatch):
     """A user's folder, with their own module in it."""
     shutil.copy(Path(__file__).with_name("compare_toys.py"), tmp_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def no_charts(request, monkeypatch):
+    """Drawing would take most of the time. A test that wants it asks for `charts`."""
+    if "charts" not in request.fixturenames:
+        for name in ("curves_figure", "sensitivity_figure", "as_svg"):
+            monkeypatch.setattr(page.charts, name, lambda *_: b"")
+
+
+@pytest.fixture
+def charts():
+    pass
 
 
 @pytest.fixture

@@ -1,15 +1,22 @@
 import json
+import re
+import shlex
 import time
+from importlib.metadata import distribution
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pytest
+import yaml
 from numba.core import event
+from typer.testing import CliRunner
 
 import gym_features as gf
-from gym_features.experiments.comparison.judge import Judge, Stopwatch
-from gym_features.experiments.comparison.plan import Judging
+from gym_features.agents import Sarsa
+from gym_features.cli import app
+from gym_features.experiments import zoo
+from gym_features.experiments.comparison.measures import Stopwatch
+from gym_features.experiments.comparison.plan import schedule
 from gym_features.experiments.recipes import recipe_for
 
 QUICK = {"seeds": 1, "episodes": 2, "checkpoints": 3, "checkpoint_episodes": 1}
@@ -31,19 +38,84 @@ def test_a_run_is_what_train_and_evaluate_give(env, agent, steps):
     result = gf.compare(experiment | {"max_episode_steps": 180}, "out", workers=1)
     run = stored(result, agent)[-1]
     recipe = recipe_for(env, agent, steps=steps, settings=BOLD)
-    judge = Judge(Judging(), steps, seed=2)
-    judge.arena = lambda policy, episodes, seed: float(
-        gf.evaluate(policy, recipe.judging_env(policy), episodes, seed, max_steps=180)
-    )
+    final_seed, *seeds = np.random.SeedSequence(2, spawn_key=(0xE7A1,)).generate_state(10) >> 1
+    returns = []
+
+    def play(learner, episodes, seed):
+        return gf.evaluate(learner, recipe.judging_env(learner), episodes, seed, max_steps=180).mean
 
     def look(learner):
-        judge.look(learner, learner.num_timesteps)
+        if seeds:
+            returns.append(play(learner, 5, seeds.pop(0)))
 
     recipe.make_agent(2).learn(steps, look, callback_interval=steps // 10)
-    judge.finish(gf.train(env, agent, steps=steps, seed=2, **BOLD))
-    assert len(set(run["returns"])) > 1
-    assert (run["steps"], run["returns"]) == (judge.curve["steps"], judge.curve["returns"])
+    returns.append(play(gf.train(env, agent, steps=steps, seed=2, **BOLD), 50, final_seed))
+    assert run["returns"] == returns
+    assert len(set(returns)) > 1
     assert run["seconds"] == sorted(run["seconds"])
+
+
+def test_a_subclass_ties_with_its_base_and_the_report_says_what_was_tuned():
+    class Same(Sarsa):
+        pass
+
+    agents = {"base": {"agent": "sarsa", **BOLD}, "same": {"agent": Same, **BOLD}}
+    experiment = {"envs": ["MountainCar-v0"], "agents": agents, "seeds": 5, "steps": 30_000}
+    result = gf.compare(experiment, "out", workers=1)
+    assert result["MountainCar-v0", "same"].difference.verdict == "same"
+    assert result["MountainCar-v0", "same"].mean.mean > -200
+    assert re.search(r"same:\n  given: learning_rate = 0.7\n  tuned: .*tilings", str(result))
+    assert "final_learning_rate" not in result["MountainCar-v0", "same"].chosen.parameters
+
+
+def test_a_winner_is_handed_to_train():
+    agents = {"sarsa": {"learning_rate": [0.1, 0.7], "exploration": {"epsilon": 0.01}}}
+    experiment = {"envs": ["MountainCar-v0"], "agents": agents, "seeds": 1, "tuned": False}
+    experiment |= {"training_episodes": 120, "measure": "online"}
+    winner = gf.compare(experiment, "out", workers=1)["MountainCar-v0", "sarsa"]
+    assert gf.train(**winner.train_arguments).episode_returns.mean() == winner.returns[0] > -200
+    (command,) = re.findall(r"gym-features (train .*)", str(gf.report("out")))
+    CliRunner().invoke(app, [*shlex.split(command), "--out", "run", "--episodes", "1"])
+    assert gf.load("run").episode_returns.mean() == winner.returns[0]
+
+
+def test_every_contender_obeys_a_method_that_gives_masks():
+    ramp = {"id": "compare_toys:Ramp-v0", "arguments": {"actions": 3, "legal": [0, 1, 0]}}
+    experiment = {"envs": {"ramp": ramp}, "agents": ["q-learning", "random"], "steps": 40, **QUICK}
+    experiment |= {"tuned": False, "episodes": 1}
+    for measure, expected in (("greedy", 4), ("online", 4 * 10.5)):
+        rows = gf.compare(experiment | {"measure": measure}, "out", workers=1).runs()
+        assert [row["final_return"] for row in rows] == [expected] * 2
+
+
+@pytest.mark.parametrize("algorithm", zoo.ALGORITHMS)
+def test_our_settings_are_the_zoos_own_for_every_task(algorithm):
+    class Names:
+        def __getattr__(self, name):
+            return name
+
+    path = distribution("rl_zoo3").locate_file(f"rl_zoo3/hyperparams/{algorithm}.yml")
+    published = yaml.safe_load(Path(path).read_text())
+    published.pop("atari", None)
+    for task, theirs in published.items():
+        wanted = {}
+        for name, value in theirs.items():
+            is_code = name.endswith("_kwargs") or (name == "normalize" and isinstance(value, str))
+            if name != "frame_stack" and not (name == "env_wrapper" and isinstance(value, list)):
+                wanted[name] = eval(value, {"nn": Names()}) if is_code else value
+        assert zoo.zoo_settings(algorithm, task) == (task, wanted.pop("n_timesteps"), wanted)
+    assert zoo.zoo_settings("ppo", "Hopper-v5").task == "Hopper-v4"
+
+
+def test_on_other_tasks_sb3_gets_settings_that_fit_the_budget(monkeypatch):
+    from stable_baselines3.dqn import dqn
+
+    copies = []
+    monkeypatch.setattr(dqn, "polyak_update", lambda *_: copies.append(1))
+    agents = {"sb3-dqn": {"train_freq": 50}}
+    experiment = {"envs": ["FrozenLake-v1"], "agents": agents, "steps": 200, **QUICK}
+    assert "scaled to the budget: learning_rate" in str(gf.compare(experiment, "out", workers=1))
+    assert len(copies) >= 20
 
 
 def test_a_run_does_not_depend_on_what_ran_before_it():
@@ -86,11 +158,11 @@ def test_the_clock_stands_still_for_compilation():
 
 
 @pytest.mark.parametrize(
-    ("steps", "checkpoints", "schedule"),
+    ("steps", "checkpoints", "expected"),
     [(100, 4, [25, 50, 75, 100]), (10, 3, [3, 6, 10]), (2, 10, [1, 2]), (7, 1, [7])],
 )
-def test_checkpoints_end_on_the_budget(steps, checkpoints, schedule):
-    assert Judging(checkpoints=checkpoints).schedule(steps) == schedule
+def test_checkpoints_end_on_the_budget(steps, checkpoints, expected):
+    assert schedule(steps, checkpoints) == expected
 
 
 def test_sb3_gets_the_zoos_settings_and_learns_from_no_more_than_the_budget(monkeypatch):
@@ -110,6 +182,7 @@ def test_sb3_gets_the_zoos_settings_and_learns_from_no_more_than_the_budget(monk
     used = run["settings"]["agent_settings"]
     assert (used["n_envs"], used["gamma"], used["n_epochs"]) == (8, 0.98, 1)
     assert "stable_baselines3" in run["versions"]
+    assert "from the RL Zoo (CartPole-v1, 100,000 steps): n_envs = 8" in str(gf.report("out"))
 
 
 def test_evaluation_along_the_way_changes_nothing_that_sb3_learns():
@@ -127,6 +200,7 @@ def test_evaluation_along_the_way_changes_nothing_that_sb3_learns():
     [
         ("Blackjack-v1", {"sb3-ppo": {}, "sb3-dqn": {}, "dqn": {}}),
         ("Pendulum-v1", {"sb3-dqn": {"coder": "tiles", "tilings": 2}, "sb3-a2c": {}}),
+        ("Pendulum-v1", {"sb3-sac": {"learning_starts": 55, "batch_size": 4}}),
         ("CartPole-v1", {"stable_baselines3:A2C": {"policy": "MlpPolicy", "device": "cpu"}}),
     ],
 )
@@ -166,11 +240,3 @@ def test_cloning_and_dagger_copy_a_saved_expert_whose_content_is_a_setting():
 def test_cloning_with_no_expert_is_refused_before_anything_runs():
     with pytest.raises(ValueError, match="There is no expert"):
         gf.compare({"envs": ["MountainCar-v0"], "agents": ["bc"], "steps": 9, **QUICK}, "out")
-
-
-def test_changing_what_an_id_is_registered_as_starts_afresh(climb, monkeypatch):
-    monkeypatch.syspath_prepend(Path.cwd())
-    for noise in (0, 1):
-        spec = gym.envs.registration.EnvSpec("Own-v0", "compare_toys:Echo", kwargs={"noise": noise})
-        monkeypatch.setitem(gym.registry, "Own-v0", spec)
-        assert climb(top={"envs": ["Own-v0"]}, a={}).executed == 5

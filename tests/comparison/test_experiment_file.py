@@ -1,5 +1,4 @@
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -22,19 +21,19 @@ def checked(text):
 def test_a_list_is_a_grid():
     plan, setups = checked(SMALLEST)
     (entry,) = plan.entries
-    rates = [setups[each.key].recipe.agent_settings["learning_rate"] for each in entry.candidates]
+    rates = [setups[each.key].recipe().agent_settings["learning_rate"] for each in entry.candidates]
     assert (rates, entry.axes, plan.run_count) == ([0.1, 0.3], ["learning_rate"], 90)
 
 
 def test_n_envs_is_not_taken_for_a_misspelling():
     (setup,) = checked(TOP + "[agents.sb3-a2c]\nn_envs = 2").setups.values()
-    assert setup.recipe.agent_settings["n_envs"] == 2
+    assert setup.recipe().agent_settings["n_envs"] == 2
 
 
 def test_nested_tables_and_lists_of_lists():
     text = "[agents.sarsa]\nexploration = {epsilon = [0.1, 0.2]}\ntiles = [[4, 6], [8, 2]]"
     plan, setups = checked(TOP + text)
-    recipes = [setup.recipe for setup in setups.values()]
+    recipes = [setup.recipe() for setup in setups.values()]
     assert plan.entries[0].axes == ["exploration.epsilon", "tiles"]
     assert [
         (each.agent_settings["exploration"], each.coder_settings["tiles"]) for each in recipes
@@ -64,7 +63,7 @@ def test_codings_are_crossed_with_the_agents_and_tasks_that_take_them():
         envs = ["car"]
         [agents.random]
     """)
-    recipes = {(e.env, e.label): setups[e.candidates[0].key].recipe for e in plan.entries}
+    recipes = {(e.env, e.label): setups[e.candidates[0].key].recipe() for e in plan.entries}
     assert {names: (recipe.coder, recipe.steps) for names, recipe in recipes.items()} == {
         ("car", "sarsa + fine"): ("tiles", 100),
         ("car", "sarsa + aggregation"): ("aggregation", 100),
@@ -112,6 +111,12 @@ def test_other_ways_of_saving_and_typing_give_the_same_runs(saved):
         (SMALLEST.replace("0.3", '"0.3"'), "learning_rate must be a finite number"),
         (SMALLEST.replace("0.3", "0.1"), "lists a value twice"),
         (SMALLEST + "low = [-1.2, -0.07]", "write low = [[-1.2, -0.07]]"),
+        ('measure = "onlin"\n' + SMALLEST, "Did you mean 'online'"),
+        ('measure = "error"\n' + SMALLEST, "for agents that predict"),
+        ('measure = "online"\n' + TOP + "[agents.bc]", "learns from labels"),
+        ("tuned = 2\n" + SMALLEST, "tuned must be True or False"),
+        ("score_range = [0, -1]\n" + SMALLEST, "a bad score, a good score"),
+        (TOP + "[agents.sb3-sac]", "needs continuous actions"),
         (SMALLEST + "gamma = []", "lists no values"),
         (SMALLEST + "steps = 5", "above the first [table]"),
         (SMALLEST + "tilings = 4\n[codings.tiles]\ntilings = 8", "also set by [codings.tiles]"),
@@ -142,23 +147,32 @@ def test_a_mistake_is_named_before_anything_is_run_or_written(text, message):
     assert not Path("out").exists()
 
 
-def test_settings_from_random_play_repeat_and_cost_a_grid_nothing_more():
+def test_settings_from_random_play_repeat():
     text = SMALLEST.replace("MountainCar-v0", "compare_toys:Careless-v0")
-    few = checked(text).setups.keys()
-    careless = sys.modules["compare_toys"].Careless
-    one_survey = careless.steps_taken
-    assert few < checked(text.replace("0.3", "0.2, 0.3, 0.4")).setups.keys()
-    assert careless.steps_taken == 2 * one_survey > 0
+    assert checked(text).setups.keys() < checked(text.replace("0.3", "0.2, 0.3")).setups.keys()
+
+
+def test_toml_can_say_none_and_false_in_words():
+    _, setups = checked("""
+        seeds = 1
+        steps = 9
+        [envs.FrozenLake-v1]
+        arguments = { is_slippery = "false", max_episode_steps = "none" }
+        [agents]
+        sarsa = { final_learning_rate = "None", masks = "no", coder = "none" }
+    """)
+    (recipe,) = (setup.recipe() for setup in setups.values())
+    assert recipe.agent_settings["final_learning_rate"] is None
+    assert recipe.agent_settings["masks"] is recipe.env_arguments["is_slippery"] is False
+    assert recipe.raw_env().spec.max_episode_steps is None
+    mine = TOP + '[agents."compare_toys:Plodder"]\nmood = "none"\naction = "none"'
+    (setup,) = checked(mine).setups.values()
+    assert setup.recipe().agent_settings == {"mood": "none", "action": None}
 
 
 def test_all_mistakes_are_given_at_once():
     with pytest.raises(ValueError, match=r"(?s)seeds.*\[agents.sarsa\].*\[agents.q-learning\]"):
         checked(SMALLEST.replace("30", "0") + "gamma = 2\n[agents.q-learning]\ngama = 1")
-
-
-def test_a_setting_that_cannot_be_recorded_is_refused(climb):
-    with pytest.raises(TypeError, match="text, numbers, lists and tables"):
-        climb(a={"skill": lambda: 1})
 
 
 def test_a_missing_file_is_not_taken_for_an_environment():

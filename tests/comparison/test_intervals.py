@@ -2,8 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
-from gym_features.experiments.statistics import bootstrap, interquartile_mean, paired_difference
+from gym_features.experiments.statistics import (
+    bootstrap,
+    interquartile_mean,
+    paired_difference,
+    pooled_interquartile_mean,
+    probability_of_improvement,
+)
 
 TRIALS = 600
 # name: (sampler, mean, interquartile mean)
@@ -87,3 +94,19 @@ def test_more_comparisons_widen_the_interval_and_ask_for_more_seeds():
     assert among_ten.estimate.low < alone.estimate.low < 0
     # The mean is 1 and the deviation 2, so Student's 2.36 asks for (2.36 * 2) ** 2 = 22.
     assert 20 <= alone.pairs_needed <= 25 < among_ten.pairs_needed
+
+
+@settings(max_examples=8, deadline=None)
+@given(st.lists(st.lists(st.integers(0, 5), min_size=7, max_size=7), min_size=1, max_size=3))
+def test_scores_over_tasks_are_those_that_rliable_defines(tasks):
+    first, second = [task[:4] for task in tasks], [task[4:] for task in tasks]
+    wins = [stats.mannwhitneyu(x, y).statistic / 12 for x, y in zip(first, second, strict=True)]
+    assert probability_of_improvement(first, second).mean == pytest.approx(np.mean(wins))
+    assert pooled_interquartile_mean(tasks).mean == pytest.approx(
+        stats.trim_mean(tasks, 0.25, None)
+    )
+
+
+def test_runs_are_drawn_again_within_their_own_task():
+    assert pooled_interquartile_mean([[0, 0, 0, 0], [1, 1, 1, 1]]) == (0.5, 0.5, 0.5)
+    assert pooled_interquartile_mean([[0, 1, 0, 1], [1, 0, 1, 0]]) == (0.5, 0, 1)

@@ -85,7 +85,7 @@ def test_a_setting_that_diverges_does_not_win_on_its_survivors(climb):
     ("trouble", "status", "error"),
     [
         ("diverge", "diverged", "Too steep."),
-        ("nan", "diverged", "The return was nan"),
+        ("nan", "failed", "nan"),
         ("exit", "failed", "SystemExit: 3"),
         ("greed", "failed", "over the budget"),
     ],
@@ -98,7 +98,7 @@ def test_a_failed_run_is_shown_and_counts_as_the_worst(climb, trouble, status, e
     assert standing.curve.returns.mean.tolist() == [2, 4, (1 + 3 * 6) / 4, (1 + 3 * 8) / 4]
     assert f"3 + 1 {status}" in str(result)
     assert any(error in text for text in Page().texts)
-    row = pd.read_csv("out/runs.csv").iloc[0]
+    row = pd.read_csv("out/runs.csv").query("agent == 'a'").iloc[0]
     assert (row.status, row.steps, np.isnan(row.final_return)) == (status, 50, True)
 
 
@@ -107,7 +107,7 @@ def test_a_failed_run_is_shown_and_counts_as_the_worst(climb, trouble, status, e
 )
 def test_names_stay_text(climb, name):
     envs = {name: {"id": "compare_toys:Echo-v0"}, "other": {"id": "compare_toys:Echo-v0"}}
-    result = climb(2, top={"envs": envs}, **{name: {"trouble": [name, "none"]}, "b": {}})
+    result = climb(2, top={"envs": envs}, **{name: {"trouble": [name, "other"]}, "b": {}})
     page = Page()
     assert name in page.texts
     assert "script" not in page.tags
@@ -118,14 +118,60 @@ def test_names_stay_text(climb, name):
     assert [row["env"], row["agent"], row["trouble"]] == [cell] * 3
 
 
-def test_the_page_is_whole_and_stays_small_for_a_large_grid(climb):
-    grid = {"skill": list(range(40)), "luck": [0, 1, 2]}
+def test_the_page_is_whole_and_stays_small_for_a_large_grid(climb, charts):
+    grid = {"skill": list(range(20)), "luck": [0, 1]}
     climb(1, top={"threshold": 1}, a=grid, **{f"b{n}": {"skill": n} for n in range(12)})
     page = Page()
     assert all(address.startswith(("data:", "#")) for address in page.addresses)
     text = " ".join(page.texts)
     for part in ("Learning curves", "Interquartile mean", "Paired differences", "Time to a return"):
         assert part in text
-    for limit in ("best 10 are drawn", "15 of 40 values", "best 15 of 120 combinations"):
+    for limit in ("best 10 are drawn", "15 of 20 values", "best 15 of 40 combinations"):
         assert limit in text
     assert Path("out/report.html").stat().st_size < 200_000
+
+
+@pytest.mark.parametrize("skill", [1, 50])
+def test_failures_never_raise_a_rank(climb, skill):
+    crashing = {"trouble": "exit", "every": 2, "skill": skill}
+    envs = {name: {"id": "compare_toys:Echo-v0"} for name in "xy"}
+    top = {"checkpoints": 2, "envs": envs}
+    result = climb([1, *range(2, 20, 2)], top=top, a=crashing, b={}, c={"skill": 0.5})
+    assert [each.entry.label for each in result.results[0].standings] == ["b", "c", "a"]
+    assert result["x", "a"].difference.verdict in ("worse", "fails more often")
+    assert list(result.overall.interquartile_means)[-1] == "a"
+    assert result.overall.improvement("c", "a").mean == pytest.approx(0.9)
+
+
+def test_curves_are_tidy_and_the_same_in_the_file_and_the_result(climb):
+    result = climb(2, a={"skill": [4, 8]})
+    table = pd.read_csv("out/curves.csv")
+    pd.testing.assert_frame_equal(
+        table[["skill", "seed", "value"]], pd.DataFrame(result.curves())[["skill", "seed", "value"]]
+    )
+    assert len(table) == 3 * 2 * 4
+    assert (table.value == table.skill * table.steps / 100).all()
+
+
+def test_scores_over_tasks_are_normalized_by_each_tasks_runs_or_its_own_range(climb):
+    echo = {"id": "compare_toys:Echo-v0"}
+    envs = {"short": echo, "long": echo | {"steps": 1000, "score_range": [0, 100]}}
+    result = climb(2, top={"envs": envs}, a={"skill": 1}, b={"skill": 2}, c={"skill": 5})
+    means = {name: found.mean for name, found in result.overall.interquartile_means.items()}
+    assert means == pytest.approx({"c": (1 + 0.5) / 2, "b": (0.25 + 0.2) / 2, "a": 0.1 / 2})
+    assert re.search(r"Probability that c is better(.*\n){3} b .* 1 \(1 to 1\)", str(result))
+
+
+def test_each_chart_is_a_figure_and_a_grids_marks_what_diverged(climb, charts):
+    envs = {name: {"id": "compare_toys:Echo-v0"} for name in ("$x^$", "y")}
+    grid = {"skill": [1, 10, 100], "trouble": [None, "diverge"], "envs": ["y"]}
+    result = climb(2, top={"envs": envs}, **{"a": grid, "_$b^$ 名": {}, "c": {"skill": 2}})
+    (axes,) = result.plot_sensitivity("y").axes
+    line, _, crosses, _ = axes.lines
+    assert (axes.get_xscale(), axes.get_xlabel()) == ("log", "skill")
+    assert line.get_xydata().tolist() == [[1, 1], [10, 10], [100, 100]]
+    assert (crosses.get_marker(), crosses.get_xdata().tolist()) == ("x", [1, 10, 100])
+    assert len(result.plot_curves().axes[0].get_legend().texts) == 2
+    with pytest.warns(UserWarning, match="Glyph"):
+        result.plot_overall().savefig("overall.pdf")
+    assert Path("overall.pdf").read_bytes().startswith(b"%PDF")

@@ -1,20 +1,11 @@
 import importlib
 import json
-import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import gym_features as gf
-
-
-@pytest.fixture(autouse=True)
-def no_charts(monkeypatch):
-    """Drawing would take most of these tests' time, and test_report.py covers it."""
-    monkeypatch.setattr(
-        "gym_features.experiments.comparison.reporting.charts.curves_svg", lambda *_: b""
-    )
 
 
 def stored_files():
@@ -30,7 +21,7 @@ def test_pandas_reads_the_runs_with_their_curves_settings_and_versions(climb):
     runs = pd.concat(pd.read_json(path, lines=True) for path in stored_files())
     assert sorted(runs.seed) == [0, 1, 2, 3, 4]
     run = runs.iloc[0]
-    assert (run.format, run.version) == ("gym-features results", 1)
+    assert (run.format, run.version) == ("gym-features results", 2)
     assert (run.steps, run.returns) == ([25, 50, 75, 100], [0.5, 1, 1.5, 2])
     assert run.settings["agent_settings"] == {"skill": 2}
     assert run.versions["gymnasium"] == importlib.import_module("gymnasium").__version__
@@ -64,31 +55,6 @@ def test_changed_settings_share_no_runs_and_lose_none(climb, change):
 def test_names_and_spelling_are_not_settings(climb):
     assert climb(a={"skill": 2}, twin={"skill": 2}).executed == 5
     assert climb(b={"skill": 2.0}, top={"threshold": 1}).executed == 0
-
-
-def test_the_users_code_is_a_setting(climb, monkeypatch):
-    module = Path("compare_edited.py")
-    module.write_text("import compare_toys\ndef make(env, seed): return compare_toys.Climber(0, 0)")
-    agent = {"agent": "compare_edited:make"}
-    assert finals(climb(1, a=agent)) == {0: 1}
-    module.write_text(module.read_text().replace("0, 0", "0, 0, skill=7"))
-    with pytest.raises(ValueError, match="changed since it was imported"):
-        climb(1, a=agent)
-    monkeypatch.delitem(sys.modules, "compare_edited")
-    assert finals(climb(1, a=agent)) == {0: 7}
-
-
-def test_a_module_is_not_taken_for_its_namesake_beside_another_experiment():
-    source = "import compare_toys\ndef make(env, seed): return compare_toys.Climber(0, 0, {})"
-    text = 'envs = ["compare_toys:Echo-v0"]\nseeds = 1\nsteps = 100\n[agents."compare_twin:make"]'
-    sys.path.append(str(Path.cwd()))
-    for folder, skill in ((Path("first"), 1), (Path("second"), 2)):
-        folder.mkdir()
-        (folder / "compare_twin.py").write_text(source.format(skill))
-        (folder / "experiment.toml").write_text(text)
-    assert finals(gf.compare("first/experiment.toml", "one", workers=1)) == {0: 1}
-    with pytest.raises(ValueError, match=r"imported from \S*first\S*, not from \S*second"):
-        gf.compare("second/experiment.toml", "two", workers=1)
 
 
 def test_an_interrupted_experiment_can_be_reported_and_finished(climb):
@@ -125,12 +91,12 @@ def test_a_damaged_file_is_named_and_its_runs_are_made_again(climb):
 def test_a_newer_format_is_refused(climb, pattern):
     climb(1, a={})
     (path,) = Path("out").glob(pattern)
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 3}))
     with pytest.raises(ValueError, match="newer gym-features"):
         gf.report("out")
 
 
-@pytest.mark.parametrize("name", ["runs.csv", "report.html", "plan.json"])
+@pytest.mark.parametrize("name", ["runs.csv", "curves.csv", "report.html", "plan.json"])
 def test_other_files_in_the_folder_are_not_overwritten(climb, name):
     Path(name).write_text("mine")
     with pytest.raises((FileExistsError, ValueError), match="not written by compare"):

@@ -12,13 +12,14 @@ from pathlib import Path
 import dask
 import gymnasium as gym
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client
 from typer.testing import CliRunner
 
 import gym_features as gf
 from gym_features.cli import app
-from gym_features.experiments.runner import run_on_cores
+from gym_features.experiments.runner import run_on_cluster, run_on_cores
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends signals to process groups")
 
@@ -70,6 +71,13 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def stored_count():
     return sum(len(file.read_text().splitlines()) for file in Path("out").glob("store/*/*.jsonl"))
 
@@ -85,7 +93,7 @@ def assert_same_as_one_worker():
 
 
 def test_after_ctrl_c_and_a_kill_the_same_command_does_only_what_is_missing(start):
-    write_experiment(pause=0.25)
+    write_experiment(pause=0.1)
     interrupted = start(*COMPARE, "--workers", "2")
     wait_for(lambda: stored_count() >= 2)
     os.killpg(interrupted.pid, signal.SIGINT)
@@ -93,13 +101,15 @@ def test_after_ctrl_c_and_a_kill_the_same_command_does_only_what_is_missing(star
     assert (interrupted.returncode, "Traceback" in output) == (130, False), output
     assert "the same command does the rest" in output
 
-    before, killed = stored_count(), start(*COMPARE, "--workers", "1")
+    before, killed = stored_count(), start(*COMPARE, "--workers", "2")
     wait_for(lambda: stored_count() > before)
-    os.killpg(killed.pid, signal.SIGKILL)
-    killed.wait()
+    workers = [process.pid for process in psutil.Process(killed.pid).children()]
+    killed.kill()
+    assert len(workers) >= 2
+    wait_for(lambda: all(map(has_ended, workers)))
 
     kept = stored_count()
-    result = CliRunner().invoke(app, [*COMPARE[1:], "--workers", "2"])
+    result = CliRunner().invoke(app, [*COMPARE[1:], "--workers", "1"])
     assert f"Made {30 - kept} of the experiment's 30 runs" in result.output
     assert 0 < kept < stored_count() == 30
     assert_same_as_one_worker()
@@ -143,30 +153,46 @@ def test_a_cluster_with_no_shared_folder_survives_the_loss_of_a_worker(start, la
     start("distributed.cli.dask_scheduler", *arguments, cwd=homes[0], **quiet)
     with Client(scheduler_file=contact, timeout=120) as client:
         address = client.scheduler.address
-        arguments = (address, *local, "--no-nanny", "--nthreads", "2", "--local-directory", ".")
+        arguments = (address, *local, "--no-nanny", "--nthreads", "1", "--local-directory", ".")
         workers = [
             start("distributed.cli.dask_worker", *arguments, cwd=home, **quiet)
             for home in homes[1:]
         ]
         client.wait_for_workers(2, timeout=120)
 
-    write_experiment(pause=0.2)
+    write_experiment(pause=0.1)
     command = start(*COMPARE, "--scheduler", address)
-    victim, survivor = (str(worker.pid) for worker in workers)
 
     def starts():
-        return [line.split(maxsplit=2)[1:] for line in Path("log").read_text().splitlines()]
+        """Each run's process, and the home of the copy of the user's module that it ran."""
+        lines = [line.split(maxsplit=2) for line in Path("log").read_text().splitlines()]
+        return [
+            (int(pid), Path(file).resolve().relative_to(lab).parts[0]) for _, pid, file in lines
+        ]
 
-    wait_for(lambda: stored_count() and starts()[-1][0] == victim)
+    wait_for(lambda: stored_count() and starts()[-1][1] == "first")
     workers[0].kill()
     output, _ = command.communicate()
     assert command.returncode == 0, output
-    # Both took part, each with the copy of the user's module that it was sent.
-    sources = {pid: Path(file).resolve().relative_to(lab).parts[0] for pid, file in starts()}
-    assert sources == {victim: "first", survivor: "second"}
+    assert {home for _, home in starts()} == {"first", "second"}
     assert stored_count() == 30
     assert not list(homes[2].rglob("*.jsonl"))
     assert_same_as_one_worker()
+
+    write_experiment(pause=1000)
+    before, command = len(starts()), start(*COMPARE, "--scheduler", address)
+    wait_for(lambda: len(starts()) > before)
+    command.terminate()
+    wait_for(lambda: has_ended(starts()[-1][0]))
+
+
+def test_on_a_cluster_only_the_run_that_kills_its_worker_is_blamed():
+    def job(seed):
+        return os._exit(1) if seed == 42 else seed
+
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    with Client(processes=False, **options) as client:
+        assert dict(run_on_cluster(job, [42, 43], client, "crew")) == {42: None, 43: 43}
 
 
 def test_a_scheduler_that_does_not_answer_is_named(climb):
@@ -188,7 +214,7 @@ def test_report_rebuilds_the_files_and_overrides_apply():
     options = ["--workers", "1", "--seeds", "2", "--steps", "2e2"]
     first = CliRunner().invoke(app, ["compare", "experiment.toml", *options])
     assert "200 steps, 2 seeds" in first.output
-    files = [Path("results/experiment", name) for name in ("runs.csv", "report.html")]
+    files = [Path("results/experiment", name) for name in ("runs.csv", "curves.csv", "report.html")]
     written = [file.read_bytes() for file in files]
     for file in files:
         file.unlink()

@@ -1,16 +1,21 @@
 """Checking an experiment's description, and turning it into a plan and its setups."""
 
 import difflib
+import functools
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from gym_features.checks import number, one_of, whole_number
+from gym_features.checks import flag, number, one_of, whole_number
 from gym_features.envs.registration import make_env
-from gym_features.experiments.catalog import agent_file
+from gym_features.experiments.arguments import env_flags, seeded_globals, with_flags
+from gym_features.experiments.catalog import agent_file, as_typed, import_object, parameters_of
 from gym_features.experiments.comparison import contenders, grid, user_code
 from gym_features.experiments.comparison.experiment_file import Description
 from gym_features.experiments.comparison.plan import (
@@ -21,24 +26,30 @@ from gym_features.experiments.comparison.plan import (
     Plan,
     Task,
 )
-from gym_features.experiments.comparison.setups import SavedExpert, Setup, installed_version
-from gym_features.experiments.comparison.store import Store
+from gym_features.experiments.comparison.setups import SavedAgent, Setup, mapped
+from gym_features.experiments.comparison.store import Runs
+from gym_features.experiments.comparison.user_code import Traced
 from gym_features.experiments.comparison.worker import check_setup
-from gym_features.experiments.recipes import CODERS, as_typed
+from gym_features.experiments.evaluation import DEFAULT_MAX_STEPS
+from gym_features.experiments.recipes import Recipe, coder_parameters
 from gym_features.experiments.untuned import Untuned
 
 MAX_CANDIDATES, MAX_RUNS = 100_000, 2_000_000
-_JUDGING_LIMITS = {
+_COUNTS = {  # with the most that each may be
+    "steps": 2**53,
+    "training_episodes": 10**8,
     "episodes": 10**6,
-    "checkpoints": 1000,
+    "checkpoints": 10**5,
     "checkpoint_episodes": 10**6,
     "max_episode_steps": 10**9,
+    "rollouts": 10**6,
 }
+_WORDS = {"measure": ("greedy", "online", "error"), "weighting": ("uniform", "visits")}
 # Given at the top, these hold for each environment that does not set its own.
-_SHARED_KEYS = ("steps", "threshold", *_JUDGING_LIMITS)
-_KEYS = ("envs", "agents", "codings", "seeds", "baseline", *_SHARED_KEYS)
+_SHARED_KEYS = (*_COUNTS, *_WORDS, "threshold", "score_range")
+_KEYS = ("envs", "agents", "codings", "seeds", "baseline", "tuned", *_SHARED_KEYS)
 _ENV_KEYS = ("id", "arguments", *_SHARED_KEYS)
-_AGENT_KEYS = ("agent", "envs", "codings", "coder")
+_AGENT_KEYS = ("agent", "envs", "codings", "tuned")
 _EXAMPLES = {"envs": 'envs = ["MountainCar-v0"]', "agents": "[agents.sarsa]", "seeds": "seeds = 30"}
 _MOST_PROBLEMS = 10
 
@@ -48,19 +59,27 @@ class Experiment(NamedTuple):
     setups: dict[str, Setup]  # by key
 
 
+class _Sample(NamedTuple):
+    """What the contenders on one task share."""
+
+    untuned: Untuned  # holds an environment
+    spec: Traced
+    files: list[str]
+
+
 class _Contender(NamedTuple):
     """An agent with one coding on one task, before its grid is spread out."""
 
+    entry: Entry
     task: Task
-    agent: str
-    coding: str
     kind: str
+    maker: Any
     settings: dict[str, Any]
     size: int
 
 
 def check_experiment(
-    description: Description, store: Store, seeds: Any = None, steps: Any = None
+    description: Description, store: Runs, seeds: Any = None, steps: Any = None
 ) -> Experiment:
     """Raises one ValueError for all that is wrong. `seeds` and `steps` replace its own."""
     user_code.search_in(str(description.folder))
@@ -69,12 +88,13 @@ def check_experiment(
 
 
 class _Checker:
-    def __init__(self, description: Description, store: Store, cleanup: ExitStack) -> None:
+    def __init__(self, description: Description, store: Runs, cleanup: ExitStack) -> None:
         self.name, self.table, self.folder = description
         self.store, self.cleanup = store, cleanup
         self.problems: dict[str, str] = {}  # what: where
-        self.samples: dict[str, Untuned] = {}  # by task; each holds an environment
-        self.experts: dict[str, SavedExpert] = {}
+        self.samples: dict[str, _Sample] = {}  # by task
+        self.traced: dict[int, Traced] = {}  # by the id of its value
+        self._saved = functools.cache(self._read_agent)
         self.setups: dict[str, Setup] = {}
 
     def check(self, seeds: Any, steps: Any) -> Experiment:
@@ -88,13 +108,20 @@ class _Checker:
         _check_size(sum(contender.size for contender in field), len(seeds))
         entries = []
         for contender in field:
-            place = f"{_heading('agents', contender.agent)} on {contender.task.name}"
+            place = f"{_heading('agents', contender.entry.agent)} on {contender.task.name}"
             with self._noting(place), grid.pointing_out_brackets(contender.settings):
                 entries.append(self._entry(contender))
         if not self.problems:
             with self._noting("The experiment"):
                 self._check_field(entries)
         self._raise_problems()
+        traced = (each for setup in self.setups.values() for each in setup.traced)
+        if unreadable := sorted(set().union(*(each.unreadable for each in traced))):
+            warnings.warn(
+                f"Your code holds a {unreadable[0]}, whose content cannot be recorded. Runs that "
+                "depend on it are made again each time, unless it is created inside a function.",
+                stacklevel=1,
+            )
         plan = Plan(self.name, seeds, table.get("baseline"), tasks, entries)
         return Experiment(plan, self.setups)
 
@@ -116,69 +143,121 @@ class _Checker:
             with self._noting(_heading("envs", name)):
                 for key in own:
                     one_of("key", key, _ENV_KEYS)
-                own = shared | own | ({} if steps is None else {"steps": steps})
-                if "steps" not in own:
-                    raise ValueError(
-                        "It has no steps. Add steps = 200_000 above the first [table]."
-                    )
-                budget = whole_number("steps", own["steps"], 1, 2**53)
-                env_id, arguments = own.get("id", name), own.get("arguments", {})
-                if not (isinstance(env_id, str) and isinstance(arguments, dict)):
-                    raise ValueError('Write id = "CartPole-v1", and arguments = {name = value}.')
-                env = self.cleanup.enter_context(make_env(env_id, arguments))
-                self.samples[name] = Untuned(env)
-                threshold = own.get("threshold", _spec(env).reward_threshold)
-                threshold = None if threshold is None else number("threshold", threshold)
-                judged = {
-                    key: whole_number(key, own[key], 1, most)
-                    for key, most in _JUDGING_LIMITS.items()
-                    if key in own
-                }
-                yield Task(name, env_id, arguments, budget, threshold, Judging(**judged))
+                yield self._task(name, shared | own | ({} if steps is None else {"steps": steps}))
+
+    def _task(self, name: str, table: dict[str, Any]) -> Task:
+        own = {key: value for key, value in grid.with_none(table).items() if value is not None}
+        counts = {k: whole_number(k, own[k], 1, most) for k, most in _COUNTS.items() if k in own}
+        steps, episodes = counts.pop("steps", None), counts.pop("training_episodes", None)
+        if not (steps or episodes):
+            raise ValueError(
+                "It has no steps. Add steps = 200_000, or training_episodes = 500, above the first "
+                "[table]."
+            )
+        words = {k: one_of(k, as_typed(own[k]), known) for k, known in _WORDS.items() if k in own}
+        judging = Judging(**counts | words)  # type: ignore[arg-type]
+        env_id, arguments = own.get("id", name), own.get("arguments", {})
+        if not (isinstance(env_id, str) and isinstance(arguments, dict)):
+            raise ValueError('Write id = "CartPole-v1", and arguments = {name = value}.')
+        if arguments.get("max_episode_steps", 0) is None:  # None would be the registered limit
+            arguments["max_episode_steps"] = -1
+        read: dict[str, str] = {}
+        with seeded_globals(0), user_code.noting_files(read):
+            arguments = env_flags(env_id, arguments)
+            env = self.cleanup.enter_context(make_env(env_id, arguments))
+        spec = gym.registry[env.unwrapped.spec.id]
+        traced = Traced(spec, *(each.entry_point for each in (spec, *spec.additional_wrappers)))
+        user_code.files_read[traced.digest] |= read
+        # A library could read the files that these name out of Python's sight.
+        paths = [
+            path for path in (spec.kwargs | arguments).values() if isinstance(path, str | Path)
+        ]
+        self.samples[name] = _Sample(Untuned(env), traced, list(map(user_code.file_digest, paths)))
+        usual = (
+            None if judging.measure == "error" or "threshold" in table else spec.reward_threshold
+        )
+        threshold = own.get("threshold", usual)
+        threshold = None if threshold is None else number("threshold", threshold)
+        scale = _score_range(own.get("score_range"), judging)
+        return Task(name, env_id, arguments, steps, threshold, judging, episodes, scale)
 
     def _field(self, tasks: list[Task]) -> Iterator[_Contender]:
         codings = self._section("codings")
         for name, table in codings.items():
             with self._noting(_heading("codings", name)):
                 for coder in _listed(table.get("coder", name)):
-                    one_of("coder", as_typed(coder), CODERS)
+                    coder_parameters(as_typed(coder))
                 self._chosen(table, "envs")
         for name, table in self._section("agents").items():
             with self._noting(_heading("agents", name)):
-                kind = contenders.checked_kind(table.get("agent", name))
-                settings = _agent_settings(table, is_users=":" in kind)
-                takes_all = contenders.learns_from_features(kind) and "coder" not in table
+                agent = table.get("agent", name)
+                kind, maker = contenders.find_contender(agent)
+                settings = _agent_settings(table, maker)
+                tuned = table.get("tuned", self.table.get("tuned", True))
+                tuned = flag("tuned", with_flags({"tuned": tuned}, {"tuned"})["tuned"])
+                takes_all = kind == "ours" and maker.family != "imitation" and "coder" not in table
                 chosen = self._chosen(table, "codings") if takes_all or "codings" in table else []
                 for task in (task for task in tasks if task.name in self._chosen(table, "envs")):
+                    contenders.check_fit(kind, maker, task)
                     fitting = [c for c in chosen if task.name in self._chosen(codings[c], "envs")]
                     for coding in fitting or [""]:
                         merged = _with_coding(settings, coding, codings.get(coding))
-                        yield _Contender(task, name, coding, kind, merged, grid.grid_size(merged))
+                        entry = Entry(task.name, name, coding, as_typed(agent), [], [], tuned)
+                        yield _Contender(entry, task, kind, maker, merged, grid.grid_size(merged))
 
     def _entry(self, contender: _Contender) -> Entry:
-        task, kind = contender.task, contender.kind
-        sample = self.samples[task.name]
-        spec = user_code.sendable(gym.registry[_spec(sample.env).id])
-        modules = user_code.modules_behind(kind, task.id, spec)
-        code = {name: user_code.digest_on_disk(name) for name in modules}
-        user_code.check_not_shadowed(code, self.folder)
-        user_code.check_imported(code)
-        release, candidates = installed_version("gym-features"), []
-        for settings, named in grid.grid_points(contender.settings):
-            if not user_code.is_stock(spec):  # settings may come from random play
-                user_code.seed_global_generators(0)
-            recipe = contenders.resolve(kind, task, sample, settings)
-            used = {"coder": recipe.coder, **recipe.coder_settings, **recipe.agent_settings}
-            expert = None
-            if "expert" in recipe.agent_settings and kind in contenders.CONTENDERS:
-                expert = self._expert(recipe.agent_settings.pop("expert"))
-            setup = Setup(recipe, task.judging, spec, code, expert, str(self.folder), release)
-            if setup.key not in self.setups and not self.store.has(setup.key):
+        entry, task, kind, maker, table, _ = contender
+        sample, candidates = self.samples[task.name], []
+        time_limit = sample.untuned.env.spec.max_episode_steps
+        longest = task.judging.max_episode_steps or time_limit or DEFAULT_MAX_STEPS
+        step_limit = task.steps or max(longest, time_limit or 0) * (task.training_episodes or 0)
+        for named in grid.grid_points(table):
+            with seeded_globals(0):  # settings may come from random play
+                recipe, origins = contenders.resolve(
+                    kind, maker, task, sample.untuned, grid.nested(named), entry.tuned
+                )
+            setup = Setup(
+                kind,
+                self._described(recipe, kind),
+                sample.spec,
+                sample.files,
+                task.judging,
+                task.training_episodes,
+                step_limit,
+                str(self.folder),
+            )
+            if setup.key not in self.setups and not self.store.under(setup.key):
                 check_setup(setup)
+            user_code.check_imported(setup.code, setup.folder)
             self.setups[setup.key] = setup
-            candidates.append(Candidate(setup.key, named | grid.flattened(used) | named))
-        axes = grid.grid_axes(contender.settings)
-        return Entry(task.name, contender.agent, contender.coding, kind, axes, candidates)
+            candidates.append(_candidate(setup.key, named, recipe.coder, origins))
+        axes = grid.grid_axes(table)
+        return replace(entry, axes=axes, candidates=candidates, is_ours=kind == "ours")
+
+    def _described(self, recipe: Recipe, kind: str) -> dict[str, Any]:
+        settings = dict(recipe.agent_settings)
+        for name in ("expert", "policy", "behavior") if kind in ("ours", "imitation") else ():
+            if isinstance(path := settings.get(name), str):
+                if name == "expert" or (self.folder / path).exists():
+                    settings[name] = self._saved(path)
+                elif ":" in path:
+                    settings[name] = import_object(path)
+        coder = (
+            import_object(recipe.coder)
+            if isinstance(recipe.coder, str) and ":" in recipe.coder
+            else recipe.coder
+        )
+        fields = vars(recipe) | {"agent_settings": settings, "coder": coder, "origins": {}}
+        return mapped(fields, self._traced)
+
+    def _traced(self, value: Any) -> Traced:
+        if id(value) not in self.traced:
+            self.traced[id(value)] = Traced(value)
+        return self.traced[id(value)]
+
+    def _read_agent(self, path: str) -> SavedAgent:
+        file = agent_file(self.folder / path)
+        return SavedAgent(file.name, file.read_bytes())
 
     def _check_field(self, entries: list[Entry]) -> None:
         for (_, label), count in Counter((entry.env, entry.label) for entry in entries).items():
@@ -193,22 +272,21 @@ class _Checker:
         if "baseline" in self.table:
             one_of("baseline", self.table["baseline"], dict.fromkeys(e.label for e in entries))
 
-    def _expert(self, path: Any) -> SavedExpert:
-        if not isinstance(path, str):
-            raise ValueError(f"expert must be the path of a saved agent, not {path!r}.")
-        if path not in self.experts:
-            file = agent_file(self.folder / path)
-            self.experts[path] = SavedExpert(file.name, file.read_bytes())
-        return self.experts[path]
-
     def _section(self, key: str) -> dict[str, dict[str, Any]]:
-        """`[key.NAME]` tables. Names alone stand for empty ones."""
-        value = self.table.get(key, {})
-        if not isinstance(value, dict) and all(isinstance(n, str) for n in _listed(value)):
-            return {name.strip(): {} for name in _listed(value)}
-        if isinstance(value, dict) and all(isinstance(each, dict) for each in value.values()):
-            return {str(name): table for name, table in value.items()}
-        problem = f"{key} must be a list of names, or a [{key}.NAME] table for each."
+        """`[key.NAME]` tables. A name or a class alone stands for one with nothing else in it."""
+        value, what = (
+            self.table.get(key, {}),
+            {"agents": "agent", "codings": "coder"}.get(key, "id"),
+        )
+        if not isinstance(value, dict):
+            names = [getattr(each, "__name__", each) for each in _listed(value)]
+            if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
+                value = dict(zip(map(str.strip, names), _listed(value), strict=True))
+        if isinstance(value, dict) and all(
+            isinstance(each, dict | str) or callable(each) for each in value.values()
+        ):
+            return {str(n): t if isinstance(t, dict) else {what: t} for n, t in value.items()}
+        problem = f"{key} must be a list of different names, or a [{key}.NAME] table for each."
         self.problems[problem] = "The experiment"
         return {}
 
@@ -254,33 +332,58 @@ def _check_size(candidates: int, seeds: int) -> None:
         )
 
 
-def _agent_settings(table: dict[str, Any], is_users: bool) -> dict[str, Any]:
-    for key in table.keys() - set(_AGENT_KEYS):
-        if key in ("seed", "seeds", "steps") or (key in _KEYS and not is_users):
+def _score_range(ends: Any, judging: Judging) -> list[float] | None:
+    if ends is None:
+        return None
+    scale = [number("Each end of score_range", end) for end in _listed(ends)]
+    if len(scale) != 2 or judging.sign * (scale[1] - scale[0]) <= 0:
+        raise ValueError(f"score_range must be [a bad score, a good score], not {ends!r}.")
+    return scale
+
+
+def _agent_settings(table: dict[str, Any], maker: Any) -> dict[str, Any]:
+    settings = {key: value for key, value in table.items() if key not in _AGENT_KEYS}
+    parameters = parameters_of(maker)
+    for key in settings:
+        if key in ("seed", "seeds", "steps") or (key in _KEYS and key not in parameters):
             shared = "seeds" if key == "seed" else key
             raise ValueError(f"All contenders share {shared}. Set it above the first [table].")
-        is_near = difflib.get_close_matches(key.lower(), _AGENT_KEYS, cutoff=0.8)
-        if is_near and not is_users and key != "n_envs":
-            one_of("key", key, _AGENT_KEYS)
-    return {key: value for key, value in table.items() if key not in ("agent", "envs", "codings")}
+        is_near = difflib.get_close_matches(key.lower(), (*_AGENT_KEYS, "coder"), cutoff=0.8)
+        if is_near and key not in (*parameters, "n_envs"):
+            one_of("key", key, (*_AGENT_KEYS, "coder"))
+    # Where another library's agent takes text, "none" may be one of its words.
+    is_ours = hasattr(maker, "agent_name")
+    words = [n for n, each in parameters.items() if isinstance(each.default, str) and not is_ours]
+    return grid.with_none(settings, keeping=("coder", *words))
+
+
+def _candidate(
+    key: str, named: dict[str, Any], coder: Any, origins: dict[str, dict[str, Any]]
+) -> Candidate:
+    """What was given appears as it was `named`."""
+    groups = {origin: grid.flattened(settings) for origin, settings in origins.items()}
+    parameters = named | {"coder": coder}
+    for settings in groups.values():
+        parameters |= settings
+    others = {
+        origin: [n for n in settings if n not in named] for origin, settings in groups.items()
+    }
+    return Candidate(key, parameters, others | {"given": list(named)})
 
 
 def _with_coding(settings: dict[str, Any], name: str, table: Any) -> dict[str, Any]:
     if table is None:
         return settings
     coding = {"coder": name} | {key: value for key, value in table.items() if key != "envs"}
+    coding = grid.with_none(coding, keeping=["coder"])
     if twice := sorted(settings.keys() & coding.keys()):
         raise ValueError(f"{twice[0]} is also set by {_heading('codings', name)}. Keep one.")
     return coding | settings
 
 
 def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _heading(section: str, name: str) -> str:
     return f"[{section}.{name}]"
-
-
-def _spec(env: gym.Env) -> Any:
-    return env.unwrapped.spec

@@ -1,8 +1,6 @@
 """Finding an experiment's description: in a TOML file, in a mapping, or from a task's id."""
 
-import dataclasses
 import importlib.util
-import json
 import os
 import re
 import tomllib
@@ -13,6 +11,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from gym_features.agents.registry import agent_names
 from gym_features.checks import plain
 from gym_features.envs.registration import make_env
 from gym_features.experiments import untuned
@@ -32,8 +31,8 @@ class Description(NamedTuple):
 
 def describe(experiment: PathLike | Mapping[str, Any]) -> Description:
     if isinstance(experiment, Mapping):
-        table = plain(dict(experiment))
-        json.dumps(table, default=_check_describable)
+        # An environment's arguments stay the very objects that were given.
+        table = {key: each if key == "envs" else plain(each) for key, each in experiment.items()}
         return Description("experiment", table, Path.cwd())
     if not isinstance(experiment, str | os.PathLike):
         raise TypeError(f"An experiment is a file's path, a dict or one id, not {experiment!r}.")
@@ -50,15 +49,6 @@ def describe(experiment: PathLike | Mapping[str, Any]) -> Description:
         raise ValueError(
             f"{experiment} is neither an experiment file nor an environment's id. {error}"
         ) from None
-
-
-def _check_describable(value: Any) -> None:
-    """Stored runs are found by their settings, so a setting's text must say all about it."""
-    if not (isinstance(value, type) or dataclasses.is_dataclass(value)):
-        raise TypeError(
-            f"An experiment holds text, numbers, lists and tables, not {value!r}. Name an "
-            'environment by its id, and your own agent as "module:Class".'
-        )
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -83,7 +73,9 @@ def _beside_baselines(env_id: str) -> dict[str, Any]:
     """Those of our agents that suit the task, SB3's where installed, and the random policy."""
     user_code.search_in(str(Path.cwd()))
     with make_env(env_id, {}) as env:
-        agents = ["sarsa", "q-learning", *["dyna-q"] * untuned.Untuned(env).is_table]
+        agents = ["replay-q"] * ("replay-q" in agent_names())
+        agents += ["sarsa", "q-learning", *["dyna-q"] * untuned.Untuned(env).is_table]
+        is_continuous = isinstance(env.action_space, gym.spaces.Box)
         has_expert = hasattr(env.unwrapped, "expert_action")
     if importlib.util.find_spec("stable_baselines3") is None:
         cure = 'pip install "gym-features[sb3]"'
@@ -93,6 +85,6 @@ def _beside_baselines(env_id: str) -> dict[str, Any]:
         agents += ["dqn"] * (not has_imitation)  # whose SB3 is too old for our DQN
         agents += ["bc", "dagger"] * has_expert
         agents += ["imitation-bc", "imitation-dagger"] * (has_expert and has_imitation)
-        agents += ["sb3-dqn", "sb3-ppo", "sb3-a2c"]
+        agents += ["sb3-dqn", "sb3-ppo", "sb3-a2c", *["sb3-sac"] * is_continuous]
     agents.append("random")
     return {"envs": [env_id], "seeds": DEFAULT_SEEDS, "steps": DEFAULT_STEPS, "agents": agents}

@@ -3,22 +3,15 @@
 import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 # One value of these is itself a list, which is easily typed where it would be taken for a grid.
-_LIST_DEPTH = {
-    "low": 1,
-    "high": 1,
-    "periodic": 1,
-    "keys": 1,
-    "net_arch": 1,
-    "groups": 2,
-    "offsets": 2,
-}
+_LIST_DEPTH = dict.fromkeys(("low", "high", "periodic", "keys", "net_arch", "action_bounds"), 1)
+_LIST_DEPTH |= {"groups": 2, "offsets": 2}
 # So is one of these, but how deep depends on the space, so only a refusal shows the mistake.
-_LAYOUTS = ("centers", "edges")
+_LAYOUTS = ("centers", "edges", "policy", "behavior")
 
 
 def grid_size(table: Mapping[str, Any]) -> int:
@@ -27,20 +20,13 @@ def grid_size(table: Mapping[str, Any]) -> int:
 
 def grid_axes(table: Mapping[str, Any]) -> list[str]:
     """The dotted names of the settings that vary."""
-    return [".".join(path) for path, values in _choices(table).items() if len(values) > 1]
+    return [name for name, values in _choices(table).items() if len(values) > 1]
 
 
-def grid_points(table: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each combination, both nested like `table` and by dotted name."""
+def grid_points(table: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each combination, by dotted name."""
     choices = _choices(table)
-    for values in itertools.product(*choices.values()):
-        nested: dict[str, Any] = {}
-        for (*outer, name), value in zip(choices, values, strict=True):
-            inner = nested
-            for part in outer:
-                inner = inner.setdefault(part, {})
-            inner[name] = value
-        yield nested, dict(zip(map(".".join, choices), values, strict=True))
+    return (dict(zip(choices, each, strict=True)) for each in itertools.product(*choices.values()))
 
 
 @contextmanager
@@ -58,25 +44,50 @@ def pointing_out_brackets(table: Mapping[str, Any]) -> Iterator[None]:
 
 def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
     """Nested tables as one, with dotted names."""
-    return {".".join(path): value for path, value in _leaves(table)}
+    flat = {}
+    for name, value in table.items():
+        if isinstance(value, dict) and value and all(str(key).isidentifier() for key in value):
+            flat |= {f"{name}.{inner}": each for inner, each in flattened(value).items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for path, value in flat.items():
+        *outer, name = path.split(".")
+        inner = table
+        for part in outer:
+            inner = inner.setdefault(part, {})
+        inner[name] = value
+    return table
+
+
+def with_none(value: Any, keeping: Container[str] = ()) -> Any:
+    """TOML has no word for None, so "none" stands for it, except under the names in `keeping`."""
+    if type(value) is dict:
+        return {name: each if name in keeping else with_none(each) for name, each in value.items()}
+    if type(value) is list:
+        return list(map(with_none, value))
+    return None if isinstance(value, str) and value.lower() == "none" else value
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=repr)
+    """A value as a report shows it, and a class or a function as the command line takes it."""
+    if hasattr(value, "__qualname__"):
+        is_ours = value.__module__.startswith("gym_features.") and hasattr(value, "agent_name")
+        return value.agent_name if is_ours else f"{value.__module__}:{value.__qualname__}"
+    if value is None or isinstance(value, int | float | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=as_text)
+    is_brief = isinstance(value, str) or not any(map(str(value).__contains__, ("\n", " at 0x")))
+    return str(value) if is_brief else f"<{type(value).__name__}>"
 
 
-def _leaves(table: Mapping[str, Any], *outer: str) -> Iterator[tuple[tuple[str, ...], Any]]:
-    for name, value in table.items():
-        if isinstance(value, Mapping) and value:
-            yield from _leaves(value, *outer, name)
-        else:
-            yield (*outer, name), value
-
-
-def _choices(table: Mapping[str, Any]) -> dict[tuple[str, ...], list[Any]]:
+def _choices(table: Mapping[str, Any]) -> dict[str, list[Any]]:
     return {
-        path: _checked(path[-1], value) if isinstance(value, list) else [value]
-        for path, value in _leaves(table)
+        name: _checked(name.rpartition(".")[2], value) if isinstance(value, list) else [value]
+        for name, value in flattened(table).items()
     }
 
 

@@ -17,9 +17,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from gym_features.agents.deep.imitation.expert_policy import ExpertPolicy
-from gym_features.agents.demonstrations.data import record_demonstrations
-from gym_features.agents.demonstrations.experts import Teacher
-from gym_features.agents.playing.rollouts import Scene
+from gym_features.agents.demonstrations.recording import record_demonstrations
 from gym_features.checks import number, positive, whole_number
 
 
@@ -38,7 +36,6 @@ class ImitationBC:
         l2_weight: float = 0.0,
     ) -> None:
         self.env, self.seed, self.expert = env, seed, expert
-        Teacher(expert, Scene(env))  # checks the expert, as `learn` would later
         self.training = {
             "n_epochs": whole_number("epochs", epochs),
             "progress_bar": False,
@@ -72,7 +69,9 @@ class ImitationBC:
         self.scratch.cleanup()
 
     def _rounds(self, steps: int) -> Iterator[int]:
-        shown = record_demonstrations(self.env, self.expert, steps=steps, seed=self.seed)
+        shown = record_demonstrations(
+            self.env, self.expert, steps=steps, seed=self.seed, partial=False
+        )
         self.cloning.set_demonstrations(rollout.flatten_trajectories(shown.to_imitation()))
         self.cloning.train(**self.training)
         yield steps

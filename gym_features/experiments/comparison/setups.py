@@ -4,34 +4,27 @@ import functools
 import hashlib
 import json
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from gymnasium.envs.registration import EnvSpec
-
 from gym_features.experiments.catalog import load
-from gym_features.experiments.comparison.plan import Judging
-from gym_features.experiments.comparison.user_code import digest_of
+from gym_features.experiments.comparison.grid import as_text
+from gym_features.experiments.comparison.plan import Judging, schedule
+from gym_features.experiments.comparison.user_code import Traced
 from gym_features.experiments.recipes import Recipe
 
 
-@functools.cache
-def installed_version(package: str) -> str:
-    return metadata.version(package)
-
-
 @dataclass(frozen=True)
-class SavedExpert:
-    """A saved agent's file, carried along because workers may share no disk."""
+class SavedAgent:
+    """An agent's file, carried along because workers may share no disk."""
 
     name: str
     content: bytes
 
-    @functools.cached_property
-    def digest(self) -> str:
-        return digest_of(self.content)
+    def __str__(self) -> str:
+        return self.name
 
     def load(self) -> Any:
         with tempfile.TemporaryDirectory() as folder:
@@ -42,29 +35,53 @@ class SavedExpert:
 
 @dataclass(frozen=True)
 class Setup:
-    recipe: Recipe
+    kind: str  # as `contenders.find_contender` gives it
+    described: dict[str, Any]  # a recipe's fields, with all that is not plain data `Traced`
+    spec: Traced  # the environment's whole registration
+    files: list[str]  # the digests of those that the environment's arguments name
     judging: Judging
-    spec: EnvSpec  # for workers that have not registered the environment
-    code: dict[str, str]  # the digest of each of the user's modules
-    expert: SavedExpert | None
+    training_episodes: int | None
+    step_limit: int
     folder: str  # where the user's modules may be
-    release: str  # of gym-features, whose defaults fill in all other settings
+
+    def recipe(self) -> Recipe:
+        """With settings of its own, which its run may change."""
+        return Recipe(**mapped(self.described, _opened))
+
+    @functools.cached_property
+    def schedule(self) -> list[int]:
+        return schedule(self.training_episodes or self.step_limit, self.judging.checkpoints)
+
+    @functools.cached_property
+    def traced(self) -> list[Traced]:
+        found = [self.spec]
+        mapped(self.described, found.append)
+        return found
+
+    @functools.cached_property
+    def is_stock(self) -> bool:
+        return all(each.is_stock for each in self.traced)
+
+    @property
+    def family(self) -> tuple[str, str]:
+        """Setups that share this take about as long."""
+        return self.spec.digest, self.described["agent"].digest
+
+    @functools.cached_property
+    def code(self) -> dict[str, str]:
+        return {name: digest for each in self.traced for name, digest in each.code.items()}
 
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
-        described = vars(self.recipe) | {
-            "env": self.spec.id,
-            "registered": {
-                "entry_point": self.spec.entry_point,
-                "arguments": self.spec.kwargs,
-                "max_episode_steps": self.spec.max_episode_steps,
-            },
+        described = mapped(self.described, _named) | {
+            "registration": self.spec.digest,
+            "files": self.files,
             "judging": vars(self.judging),
+            "training_episodes": self.training_episodes,
+            "step_limit": self.step_limit,
             "code": self.code,
-            "expert": self.expert and self.expert.digest,
-            "release": self.release,
         }
-        return json.loads(json.dumps(described, default=_describe), parse_float=_number)
+        return json.loads(json.dumps(described), parse_float=_number)
 
     @functools.cached_property
     def key(self) -> str:
@@ -72,10 +89,21 @@ class Setup:
         return hashlib.sha256(json.dumps(self.settings, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def _describe(value: Any) -> Any:
-    if hasattr(value, "__qualname__"):
-        return f"{value.__module__}:{value.__qualname__}"
-    return value.tolist() if hasattr(value, "tolist") else repr(value)
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of nested data, with `change` made to each part that JSON would not give back."""
+    if type(value) is dict and all(type(key) is str for key in value):
+        return {key: mapped(each, change) for key, each in value.items()}
+    if type(value) is list:
+        return [mapped(each, change) for each in value]
+    return value if value is None or type(value) in (str, int, float, bool) else change(value)
+
+
+def _opened(traced: Traced) -> Any:
+    return traced.value.load() if isinstance(traced.value, SavedAgent) else traced.value
+
+
+def _named(traced: Traced) -> str:
+    return f"{as_text(traced.value)[:80]} #{traced.digest}"
 
 
 def _number(text: str) -> float:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gym_features.experiments.comparison.grid import nested
 from gym_features.experiments.comparison.plan import Candidate, Entry, Plan, Task
-from gym_features.experiments.comparison.search import Search, search_grid
-from gym_features.experiments.comparison.store import Run, Store
+from gym_features.experiments.comparison.search import Score, Search, TaskScores, at
+from gym_features.experiments.comparison.store import Run, Runs
 from gym_features.experiments.statistics import (
     Difference,
     Estimate,
@@ -19,9 +20,12 @@ from gym_features.experiments.statistics import (
 
 
 class Curve(NamedTuple):
+    """Means over the runs at each checkpoint."""
+
+    progress: np.ndarray  # in the budget's unit: steps or episodes
     steps: np.ndarray
-    seconds: np.ndarray  # the mean over the runs
-    returns: Estimate
+    seconds: np.ndarray
+    returns: Estimate  # or whatever else the measure is
 
 
 class Reach(NamedTuple):
@@ -36,16 +40,15 @@ class Reach(NamedTuple):
 class Standing:
     """One contender on one task, on the experiment's own seeds. For a grid, that is its winner.
 
-    A run that failed counts as the task's worst return, since leaving it out would reward failing.
+    A run that failed counts as the task's worst score, since leaving it out would reward failing.
     The figures are None while no run has finished.
     """
 
     entry: Entry
     search: Search | None
-    chosen: Candidate | None
+    final: Score | None
     statuses: Counter[str] = field(default_factory=Counter)  # "ok", "diverged", "failed", "missing"
-    errors: Counter[tuple[str, str]] = field(default_factory=Counter)  # by status and message
-    returns: dict[int, float] = field(default_factory=dict)  # by seed
+    returns: dict[int, float] = field(default_factory=dict)  # each seed's score
     mean: Estimate | None = None
     interquartile_mean: Estimate | None = None
     seconds: float | None = None  # the median CPU time of a whole run's learning
@@ -53,73 +56,101 @@ class Standing:
     reach: Reach | None = None
     difference: Difference | None = None  # from the task's reference
 
+    @property
+    def chosen(self) -> Candidate | None:
+        return self.final.candidate if self.final else None
+
+    @property
+    def errors(self) -> Counter[tuple[str, str]]:
+        return self.final.errors if self.final else Counter()
+
+    @property
+    def finished_share(self) -> float:
+        return self.final.merit[0] if self.final else 0
+
+    @property
+    def train_arguments(self) -> dict[str, Any]:
+        """For `gf.train(**standing.train_arguments)`, which then learns as these runs did."""
+        if self.final is None or not self.entry.is_ours:
+            raise ValueError(f"{self.entry.label} has no winner yet, or is not an agent of ours.")
+        task, chosen, _ = self.final
+        given = chosen.origins.get("given", ()) if chosen.origins else chosen.parameters
+        arguments = {
+            "env": task.id,
+            "agent": self.entry.kind,
+            "env_arguments": task.arguments or None,
+            "steps": task.steps,
+            "episodes": task.training_episodes,
+            "tuned": None if self.entry.tuned else False,
+        }
+        arguments = {name: value for name, value in arguments.items() if value is not None}
+        return arguments | nested({name: chosen.parameters[name] for name in given})
+
     def __repr__(self) -> str:
         return f"<{self.entry.label} on {self.entry.env}: {self.mean}>"
 
 
 class TaskResult(NamedTuple):
     task: Task
-    standings: list[Standing]  # the best first
+    measure: str  # what the scores are, in words
+    standings: list[Standing]  # those that fail least first, and among them the best
     reference: Standing | None
-    worst_return: float
+    worst: float
     versions: set[tuple[str, str]]
 
 
-def task_result(store: Store, plan: Plan, task: Task) -> TaskResult:
-    standings, runs = [], []
-    for entry in (entry for entry in plan.entries if entry.env == task.name):
-        search = search_grid(store, plan, entry) if entry.is_grid else None
+def task_result(store: Runs, plan: Plan, task: Task) -> TaskResult:
+    scores, sign, standings = TaskScores(store, plan, task), task.judging.sign, []
+    for entry in scores.entries:
+        search = scores.search(entry) if entry.is_grid else None
         chosen = entry.candidates[0] if search is None else search.winner
-        standings.append(Standing(entry, search, chosen))
-        runs.append(store.runs(chosen.key, plan.seeds) if chosen else {})
-    every_run = [run for own in runs for run in own.values()]
-    worst = min((run.curve[2].min() for run in every_run if run.curve.size), default=np.nan)
-    for standing, own in zip(standings, runs, strict=True):
+        standings.append(Standing(entry, search, chosen and scores.score(chosen, plan.seeds)))
+    runs = [run for each in standings if each.final for run in each.final.runs.values()]
+    lowest = ((sign * run.curve[-1]).min() for run in runs if run.curve.size)
+    worst = sign * float(min(lowest, default=np.nan))
+    for standing in standings:
+        own = standing.final.runs if standing.final else {}
         standing.statuses = Counter(run.status for run in own.values())
         standing.statuses += Counter(missing=len(plan.seeds) - len(own))
-        standing.errors = Counter((run.status, run.error) for run in own.values() if not run.is_ok)
         if standing.statuses["ok"]:
             _measure(standing, own, task, worst)
-    standings.sort(key=lambda standing: -standing.mean.mean if standing.mean else np.inf)
-    reference = _compare([each for each in standings if each.mean], plan.baseline)
-    versions = set().union(*{run.versions for run in every_run})
-    return TaskResult(task, standings, reference, float(worst), versions)
+    standings.sort(key=lambda s: (-s.finished_share, -sign * s.mean.mean if s.mean else 0))
+    reference = _compare([each for each in standings if each.mean], plan.baseline, sign)
+    versions = set().union(*{run.versions for run in runs})
+    return TaskResult(task, scores.measure, standings, reference, worst, versions)
 
 
 def _measure(standing: Standing, runs: dict[int, Run], task: Task, worst: float) -> None:
-    standing.returns = {seed: r.final_return if r.is_ok else worst for seed, r in runs.items()}
+    standing.returns = {seed: run.score if run.is_ok else worst for seed, run in runs.items()}
     finals = list(standing.returns.values())
     standing.mean = bootstrap(finals)
     standing.interquartile_mean = bootstrap(finals, interquartile_mean)
-    standing.seconds = float(np.median([run.curve[1, -1] for run in runs.values() if run.is_ok]))
+    standing.seconds = float(np.median([run.curve[2, -1] for run in runs.values() if run.is_ok]))
 
-    steps = np.array(task.judging.schedule(task.steps))
-    seconds, returns = np.stack([_at(steps, run, worst) for run in runs.values()], axis=1)
-    shown = ~(np.isnan(returns).any(axis=0) | np.isnan(seconds).all(axis=0))
-    standing.curve = Curve(
-        steps[shown], np.nanmean(seconds[:, shown], axis=0), bootstrap(returns[:, shown])
-    )
+    progress = np.array(task.schedule)
+    steps, seconds, scores = np.stack([_padded(progress, r, worst) for r in runs.values()], axis=1)
+    shown = ~(np.isnan(scores).any(axis=0) | np.isnan(seconds).all(axis=0))
+    steps, seconds = (np.nanmean(each[:, shown], axis=0) for each in (steps, seconds))
+    steps = steps if task.training_episodes else progress[shown]
+    standing.curve = Curve(progress[shown], steps, seconds, bootstrap(scores[:, shown]))
     if task.threshold is not None:
-        firsts = np.array([_first_at_least(task.threshold, run) for run in runs.values()])
+        firsts = np.array([_first_at_threshold(task, run) for run in runs.values()])
         standing.reach = Reach(int(np.isfinite(firsts[:, 0]).sum()), *np.median(firsts, axis=0))
 
 
-def _at(steps: np.ndarray, run: Run, worst: float) -> np.ndarray:
-    """Seconds and return at each of `steps`, from the latest evaluation; NaN before the first."""
-    taken = run.curve[0]
-    padded = np.concatenate([[[np.nan], [np.nan]], run.curve[1:]], axis=1)
-    values = padded[:, np.searchsorted(taken, steps, side="right")]
+def _padded(progress: np.ndarray, run: Run, worst: float) -> np.ndarray:
+    values = at(progress, run)
     if not run.is_ok:
-        values[:, steps > taken.max(initial=0)] = [[np.nan], [worst]]
+        values[:, progress > run.curve[0].max(initial=0)] = [[np.nan], [np.nan], [worst]]
     return values
 
 
-def _first_at_least(threshold: float, run: Run) -> Any:
-    (met,) = np.nonzero(run.curve[2] >= threshold)
-    return run.curve[:2, met[0]] if len(met) and run.is_ok else (np.inf, np.inf)
+def _first_at_threshold(task: Task, run: Run) -> Any:
+    (met,) = np.nonzero(task.judging.sign * (run.curve[-1] - task.threshold) >= 0)
+    return run.curve[1:3, met[0]] if len(met) and run.is_ok else (np.inf, np.inf)
 
 
-def _compare(ranked: list[Standing], baseline: str | None) -> Standing | None:
+def _compare(ranked: list[Standing], baseline: str | None, sign: int) -> Standing | None:
     """Pair each with the baseline, or else with the leader, which is returned."""
     if len(ranked) < 2:
         return None
@@ -131,5 +162,9 @@ def _compare(ranked: list[Standing], baseline: str | None) -> Standing | None:
         seeds = [seed for seed in standing.returns if seed in reference.returns]
         if standing is not reference and seeds:
             ours, theirs = ([each.returns[s] for s in seeds] for each in (standing, reference))
-            standing.difference = paired_difference(ours, theirs, comparisons)
+            found = paired_difference(ours, theirs, comparisons, sign)
+            lead = standing.finished_share - reference.finished_share
+            if lead and found.verdict != ("better" if lead > 0 else "worse"):
+                found = Difference(found.estimate, f"fails {'less' if lead > 0 else 'more'} often")
+            standing.difference = found
     return reference

@@ -1,68 +1,64 @@
-"""Running whatever a plan still lacks, and storing it."""
+"""Running whatever a plan still lacks, here or on a cluster, and storing it."""
 
+import functools
+import uuid
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
-from gym_features.agents.playing.pacing import progress_shown
 from gym_features.experiments.comparison.experiment import Experiment
-from gym_features.experiments.comparison.pools import Pool, open_pool
-from gym_features.experiments.comparison.search import search_grid
-from gym_features.experiments.comparison.setups import Setup
-from gym_features.experiments.comparison.store import Store
-from gym_features.experiments.comparison.worker import HAND_IN_SECONDS, Batch, lost_run, run_batch
+from gym_features.experiments.comparison.search import TaskScores
+from gym_features.experiments.comparison.store import Runs
+from gym_features.experiments.comparison.user_code import is_users, source_file
+from gym_features.experiments.comparison.worker import (
+    HAND_IN_SECONDS,
+    Batch,
+    Finished,
+    lost_run,
+    run_batch,
+)
+from gym_features.experiments.runner import Results, run_on_cluster, run_on_cores
+from gym_features.lazy import import_optional
 
 _LARGEST_BATCH = 200
+Pool = Callable[[Callable[[Batch], Finished], Iterable[Batch]], Results[Batch, Finished]]
 
 
 class Sweep:
     """Quick runs travel in batches, so that sending and storing them costs little beside them."""
 
-    def __init__(self, experiment: Experiment, store: Store, retry_failed: bool) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        store: Runs,
+        pool: Pool,
+        retry_failed: bool = False,
+        show: Callable[[int], None] = lambda done: None,
+    ) -> None:
         self.plan, self.setups = experiment
-        self.store, self.retry_failed = store, retry_failed
+        self.store, self.pool, self.retry_failed, self.show = store, pool, retry_failed, show
         self.executed = 0
         self._settled = 0  # runs that were stored already
-        # Seconds a run, by key, and for want of that by task and agent.
-        self._pace: dict[Any, float] = {}
+        self._pace: dict[Any, float] = {}  # seconds a run, by key, and for want of that by family
         self._started: set[tuple[str, int]] = set()
 
-    def run(self, workers: int, scheduler: Any, progress_bar: bool) -> None:
-        modules = {name for setup in self.setups.values() for name in setup.code}
-        with (
-            open_pool(workers, scheduler, modules) as pool,
-            progress_shown(progress_bar, self.plan.run_count, "Runs") as show,
-        ):
-            for stage in (self._first_stage(), self._winners()):
-                self._finish(self._missing(stage), pool, show)
-            show(self.plan.run_count)
+    def run_candidates(self) -> None:
+        for_each = ((entry, self.plan.first_seeds(entry)) for entry in self.plan.entries)
+        self._run((each.key, seeds) for entry, seeds in for_each for each in entry.candidates)
 
-    def _first_stage(self) -> Iterator[tuple[str, Sequence[int]]]:
-        search_seeds = self.plan.search_seeds
-        for entry in self.plan.entries:
-            for candidate in entry.candidates:
-                yield candidate.key, search_seeds if entry.is_grid else self.plan.seeds
+    def run_winners(self) -> None:
+        tasks = [TaskScores(self.store, self.plan, task) for task in self.plan.tasks]
+        winners = [task.search(e).winner for task in tasks for e in task.entries if e.is_grid]
+        self._run((winner.key, self.plan.seeds) for winner in winners if winner)
+        self.show(self.plan.run_count)
 
-    def _winners(self) -> Iterator[tuple[str, Sequence[int]]]:
-        for entry in self.plan.entries:
-            if entry.is_grid and (winner := search_grid(self.store, self.plan, entry).winner):
-                yield winner.key, self.plan.seeds
-
-    def _missing(self, wanted: Iterable[tuple[str, Sequence[int]]]) -> Iterator[Batch]:
-        for key, seeds in wanted:
-            missing = []
-            if (key, seeds[0]) not in self._started:  # two contenders may be the same
-                self._started.add((key, seeds[0]))
-                done = self.store.seeds_done(key, count_failed=not self.retry_failed)
-                missing = [seed for seed in seeds if seed not in done]
-            self._settled += len(seeds) - len(missing)
-            yield Batch(self.setups[key], missing)
-
-    def _finish(self, work: Iterable[Batch], pool: Pool, show: Callable[[int], None]) -> None:
+    def _run(self, wanted: Iterable[tuple[str, Sequence[int]]]) -> None:
         """What a worker hands back unmade goes round again. So does a lost batch, run by run."""
+        work = [batch for key, seeds in wanted if (batch := self._missing(key, seeds)).seeds]
         while work:
             left: list[Batch] = []
-            with closing(pool(run_batch, self._portioned(work))) as results:
+            with closing(self.pool(run_batch, self._portioned(work))) as results:
                 for (setup, seeds), finished in results:
                     if finished is None and len(seeds) > 1:
                         left += [Batch(setup, [seed]) for seed in seeds]
@@ -70,22 +66,63 @@ class Sweep:
                     runs = finished.runs if finished else [lost_run(seeds[0])]
                     self.store.add(setup.key, setup.settings, runs)
                     self.executed += len(runs)
-                    show(self._settled + self.executed)
+                    self.show(self._settled + self.executed)
                     if finished:
-                        self._pace[setup.key] = self._pace[_family(setup)] = finished.pace
+                        self._pace[setup.key] = self._pace[setup.family] = finished.pace
                     if seeds[len(runs) :]:
                         left.append(Batch(setup, seeds[len(runs) :]))
             work = left
+
+    def _missing(self, key: str, seeds: Sequence[int]) -> Batch:
+        missing = []
+        if (key, seeds[0]) not in self._started:  # two contenders may be the same
+            self._started.add((key, seeds[0]))
+            done = self.store.under(key)
+            missing = [s for s in seeds if s not in done or self.retry_failed > done[s].is_ok]
+        self._settled += len(seeds) - len(missing)
+        return Batch(self.setups[key], missing)
 
     def _portioned(self, work: Iterable[Batch]) -> Iterator[Batch]:
         for setup, seeds in work:
             start = 0
             while start < len(seeds):
-                pace = self._pace.get(setup.key) or self._pace.get(_family(setup), HAND_IN_SECONDS)
+                pace = self._pace.get(setup.key) or self._pace.get(setup.family, HAND_IN_SECONDS)
                 size = min(max(int(HAND_IN_SECONDS / 3 / pace), 1), _LARGEST_BATCH)
                 yield Batch(setup, seeds[start : start + size])
                 start += size
 
 
-def _family(setup: Setup) -> tuple[str, str]:
-    return setup.recipe.env, setup.recipe.agent
+@contextmanager
+def open_pool(experiment: Experiment, workers: int, scheduler: Any) -> Iterator[Pool]:
+    """A cluster is sent those of the user's modules that are single files."""
+    setups = experiment.setups.values()
+    crew = uuid.uuid4().hex  # old workers would have the user's code as it was then
+    if scheduler is None:
+        crew = "" if all(setup.is_stock for setup in setups) else crew
+        yield functools.partial(run_on_cores, workers=workers, crew=crew)
+        return
+    with _connected(scheduler) as client:
+        for name in filter(is_users, {name for setup in setups for name in setup.code}):
+            if (file := source_file(name)) and file.name == f"{name}.py":
+                client.upload_file(str(file), load=False)
+        if not client.nthreads():
+            warnings.warn("The scheduler has no workers yet. Waiting for them.", stacklevel=1)
+        yield functools.partial(run_on_cluster, client=client, crew=crew)
+
+
+def _connected(scheduler: Any) -> Any:
+    distributed = import_optional("distributed", "A scheduler")
+    if isinstance(scheduler, distributed.Client):
+        return nullcontext(scheduler)
+    if isinstance(scheduler, str):
+        try:
+            distributed.comm.get_address_host_port(scheduler)
+        except ValueError as error:
+            raise ValueError(f"Give the scheduler as tcp://HOST:PORT ({error}).") from None
+    try:
+        return distributed.Client(scheduler, set_as_default=False)
+    except OSError as error:
+        raise ConnectionError(
+            f"No Dask scheduler answers at {scheduler}. Start one with `dask scheduler`, and give "
+            "the address that it prints."
+        ) from error

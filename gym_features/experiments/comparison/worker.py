@@ -1,35 +1,41 @@
-"""What a worker does: train and judge one setup on a few seeds."""
+"""What a worker does: train and score one setup on a few seeds."""
 
-import dataclasses
+import functools
+import json
 import platform
 import sys
-import threading
 import time
 import traceback
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from importlib import metadata
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 from numba.core import event
 
-from gym_features.envs.compiled.twins import TWINS
+from gym_features.envs.compiled.env import CompiledEnv
 from gym_features.envs.registration import make_env
-from gym_features.experiments.catalog import AGENTS
+from gym_features.experiments import zoo
+from gym_features.experiments.arguments import seeded_globals
 from gym_features.experiments.comparison import contenders, user_code
-from gym_features.experiments.comparison.arena import open_arena
-from gym_features.experiments.comparison.judge import Judge
-from gym_features.experiments.comparison.setups import Setup, installed_version
+from gym_features.experiments.comparison.measures import Logged, Progress
+from gym_features.experiments.comparison.setups import Setup
+from gym_features.experiments.comparison.true_values import TrueValues, true_values
+from gym_features.experiments.evaluation import DEFAULT_MAX_STEPS, Evaluator
 
 # A worker hands its runs in after this long, so an interruption loses no more finished work.
 HAND_IN_SECONDS = 1.0
 _LONGEST_ERROR = 2000
-# Runs share the process's clock and torch's random numbers, and a Dask worker may have threads.
-_one_run_at_a_time = threading.Lock()
-_ENV_SETTINGS = ("env", "registered", "env_arguments", "action_levels", "coder", "coder_settings")
-# The latest reusable environment, raw and coded, after the settings that made it.
-_kept: dict[bool, tuple[list[Any], gym.Env]] = {}
+# Keeps the evaluation's seeds apart from all that an agent derives from the run's seed.
+_EVALUATION_STREAM = 0xE7A1
+# These environments keep nothing across a seeded reset, so that runs can share one.
+_FORGETFUL = ("gym_features.", "gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.")
+_SHAPING_VALUES = ("gamma", "policy", "behavior", "masks", "features")
+# For each purpose, the latest thing made for it, after the settings that made it.
+_kept: dict[str, tuple[str, Any]] = {}
 
 
 class Batch(NamedTuple):
@@ -46,21 +52,25 @@ class Finished(NamedTuple):
 
 def run_batch(batch: Batch) -> Finished:
     runs = []
-    with _one_run_at_a_time, _prepared(batch.setup), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # checking the experiment has shown them
-        began = time.perf_counter()
-        for seed in batch.seeds:
-            latest = time.perf_counter()
-            runs.append(_run(batch.setup, seed))
-            if time.perf_counter() - began > HAND_IN_SECONDS:
-                break
-    return Finished(runs, time.perf_counter() - latest)
+        with _prepared(batch.setup) as bench:
+            began = time.perf_counter()
+            for seed in batch.seeds:
+                latest = time.perf_counter()
+                runs.append(bench.run(seed))
+                if time.perf_counter() - began > HAND_IN_SECONDS:
+                    break
+            pace = time.perf_counter() - latest
+    files = user_code.files_read[batch.setup.spec.digest] | user_code.files_read[batch.setup.family]
+    shared = {"versions": bench.versions(), "files": files}
+    return Finished([run | shared for run in runs], pace)
 
 
 def check_setup(setup: Setup) -> None:
     """Make the contender without training it, so that it checks the values of its settings."""
-    with _prepared(setup), ExitStack() as cleanup:
-        _build(setup, 0, cleanup)
+    with _prepared(setup) as bench, ExitStack() as cleanup:
+        bench.build(0, Progress(setup), cleanup)
 
 
 def lost_run(seed: int) -> dict[str, Any]:
@@ -70,86 +80,129 @@ def lost_run(seed: int) -> dict[str, Any]:
     return {"seed": seed, "status": "failed", "final_return": None, "error": error, **curve}
 
 
-def _run(setup: Setup, seed: int) -> dict[str, Any]:
-    recipe = setup.recipe
-    judge = Judge(setup.judging, recipe.steps, seed)
-    record: dict[str, Any] = {"seed": seed, "status": "ok", "final_return": None, "error": ""}
-    try:
-        with ExitStack() as cleanup:
-            agent, trained_in = _build(setup, seed, cleanup)
-            raw_env = _environment(setup, cleanup, coded=False)
-            judge.arena = open_arena(setup, agent, raw_env, trained_in, cleanup)
-            cleanup.enter_context(event.install_listener("numba:compiler_lock", judge.stopwatch))
-            judge.stopwatch.resume()
-            record["final_return"] = judge.finish(contenders.train(agent, recipe, judge))
-    except (Exception, SystemExit) as error:
-        diverged = isinstance(error, FloatingPointError)
-        message = str(error) if diverged else f"{type(error).__name__}: {error}"
-        record["status"] = "diverged" if diverged else "failed"
-        record["error"] = message[:_LONGEST_ERROR]
-        record["traceback"] = traceback.format_exc(-8)[-4 * _LONGEST_ERROR :]
-    timing = {"wall_seconds": round(judge.stopwatch.wall, 6)}
-    return record | judge.curve | timing | {"versions": _versions(recipe.agent)}
-
-
-def _build(setup: Setup, seed: int, cleanup: ExitStack) -> tuple[Any, Any]:
-    """The contender, and the first environment that it learns in."""
-    recipe, envs = setup.recipe, []
-
-    def new_env() -> gym.Env:
-        envs.append(_environment(setup, cleanup, coded=True, reusable=recipe.agent in AGENTS))
-        return envs[-1]
-
-    if setup.expert is not None:
-        settings = recipe.agent_settings | {"expert": setup.expert.load()}
-        recipe = dataclasses.replace(recipe, agent_settings=settings)
-    if recipe.agent not in AGENTS or not user_code.is_stock(setup.spec):
-        user_code.seed_global_generators(seed)
-    agent = contenders.build(recipe, seed, new_env)
-    if hasattr(agent, "close"):
-        cleanup.callback(agent.close)
-    return agent, envs[0].unwrapped
-
-
-def _environment(setup: Setup, cleanup: ExitStack, coded: bool, reusable: bool = True) -> gym.Env:
-    """Gymnasium's own environments keep nothing across a seeded reset, so runs can share one."""
-    recipe = setup.recipe
-
-    def make() -> gym.Env:
-        env = make_env(recipe.env, recipe.env_arguments)
-        return recipe.coded(env) if coded else env
-
-    if not (reusable and str(setup.spec.entry_point).replace(":", ".") in TWINS):
-        return cleanup.enter_context(make())
-    wanted = [setup.settings[name] for name in _ENV_SETTINGS]
-    if coded not in _kept or _kept[coded][0] != wanted:
-        _kept[coded] = wanted, make()
-    return _kept[coded][1]
-
-
 @contextmanager
-def _prepared(setup: Setup) -> Iterator[None]:
+def _prepared(setup: Setup) -> Iterator["_Bench"]:
     """Make sure of the code that will run, and hold torch to one thread."""
-    if (release := installed_version("gym-features")) != setup.release:
-        raise ImportError(
-            f"A worker has gym-features {release}, not {setup.release}. Install the same there."
-        )
     user_code.search_in(setup.folder)
-    user_code.check_imported(setup.code)
-    gym.registry[setup.spec.id] = setup.spec
-    contenders.load_maker(setup.recipe.agent)
-    with ExitStack() as cleanup:
+    user_code.check_imported(setup.code, setup.folder)
+    bench, files = _Bench(setup), user_code.files_read[setup.family]
+    with ExitStack() as cleanup, nullcontext() if setup.is_stock else user_code.noting_files(files):
         if torch := sys.modules.get("torch"):
             cleanup.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
-        yield
+        yield bench
 
 
-def _versions(kind: str) -> dict[str, str]:
-    packages = ["gym-features", "gymnasium", "numpy", "numba"]
-    uses_torch = kind not in AGENTS or AGENTS[kind].family in ("dqn", "imitation")
-    if uses_torch and kind != "random":
-        optional = ("torch", "stable_baselines3", "imitation")
-        packages += [name for name in optional if name in sys.modules]
-    versions = {name: installed_version(name) for name in packages}
-    return {"python": platform.python_version(), **versions}
+class _Bench:
+    """What the runs of one setup share."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.recipe, spec = setup, setup.recipe(), setup.spec.value
+        gym.registry[spec.id] = spec
+        self.is_linear = contenders.is_linear(self.recipe.agent)
+        self.shares_envs = (
+            self.is_linear
+            and str(spec.entry_point).startswith(_FORGETFUL)
+            and setup.spec.is_stock
+            and isinstance(self.recipe.coder, str)
+        )
+        self.seeds_globals = not (self.is_linear and setup.is_stock)
+        settings = {name: each for name, each in setup.settings.items() if name != "agent_settings"}
+        shaping = [setup.settings["agent_settings"].get(name) for name in _SHAPING_VALUES]
+        self.task_text = json.dumps([settings, shaping])
+
+    def run(self, seed: int) -> dict[str, Any]:
+        progress = Progress(self.setup)
+        record: dict[str, Any] = {"seed": seed, "status": "ok", "final_return": None, "error": ""}
+        try:
+            with ExitStack() as cleanup:
+                truth = self._truth() if progress.measure == "error" else None
+                agent, trained_in = self.build(seed, progress, cleanup)
+                if truth:
+                    progress.probe = lambda _: truth.error(agent)
+                elif progress.measure == "greedy":
+                    progress.probe = self._greedy(agent, trained_in, seed, progress, cleanup)
+                timed = event.install_listener("numba:compiler_lock", progress.stopwatch)
+                cleanup.enter_context(timed)
+                progress.stopwatch.resume()
+                contenders.train(self.setup.kind, agent, progress)
+                record["final_return"] = progress.finish()
+        except (Exception, SystemExit) as error:
+            diverged = isinstance(error, FloatingPointError)
+            message = str(error) if diverged else f"{type(error).__name__}: {error}"
+            record["status"] = "diverged" if diverged else "failed"
+            record["error"] = message[:_LONGEST_ERROR]
+            record["traceback"] = traceback.format_exc(-8)[-4 * _LONGEST_ERROR :]
+        return record | progress.record()
+
+    def build(self, seed: int, progress: Progress | None, cleanup: ExitStack) -> tuple[Any, Any]:
+        """The contender, and the first environment that it learns in."""
+        envs = []
+
+        def new_env() -> gym.Env:
+            logging = progress if progress and progress.needs_log and not self.is_linear else None
+            envs.append(self._environment("learning", cleanup, logging))
+            return envs[-1]
+
+        if self.seeds_globals:
+            cleanup.enter_context(seeded_globals(seed))
+        agent = contenders.build(self.setup.kind, self.setup.recipe(), seed, new_env)
+        if hasattr(agent, "close"):
+            cleanup.callback(agent.close)
+        return agent, envs[0].unwrapped
+
+    def versions(self) -> dict[str, str]:
+        packages = ["gym-features", "gymnasium", "numpy", "numba"]
+        if not (self.is_linear or self.recipe.agent is contenders.RandomPlayer):
+            packages += sorted(sys.modules.keys() & {"torch", "stable_baselines3", "imitation"})
+        return {"python": platform.python_version(), **{name: _version(name) for name in packages}}
+
+    def _environment(
+        self, purpose: str, cleanup: ExitStack, log: Progress | None = None
+    ) -> gym.Env:
+        def make() -> gym.Env:
+            env = make_env(self.recipe.env, self.recipe.env_arguments)
+            return self.recipe.coded(Logged(env, log) if log else env)
+
+        return self._keep(purpose, make) if self.shares_envs else cleanup.enter_context(make())
+
+    def _keep(self, purpose: str, make: Callable[[], Any]) -> Any:
+        if purpose not in _kept or _kept[purpose][0] != self.task_text:
+            _kept[purpose] = self.task_text, make()
+        return _kept[purpose][1]
+
+    def _truth(self) -> TrueValues:
+        def make() -> TrueValues:
+            with ExitStack() as cleanup:
+                agent, _ = self.build(0, None, cleanup)
+                judging = self.setup.judging
+                return true_values(agent, judging, judging.max_episode_steps or DEFAULT_MAX_STEPS)
+
+        return self._keep("truth", make)
+
+    def _greedy(
+        self, agent: Any, trained_in: Any, seed: int, progress: Progress, cleanup: ExitStack
+    ) -> Callable[[int], float]:
+        """Its episodes depend only on the seed and the checkpoint."""
+        judging, env = self.setup.judging, self._environment("playing", cleanup)
+        if self.setup.kind == "sb3":
+            env = zoo.wrapped(env, self.recipe.agent_settings.get("env_wrapper"))
+        last = len(self.setup.schedule) - 1
+        stream = np.random.SeedSequence(seed, spawn_key=(_EVALUATION_STREAM,))
+        seeds = np.roll(stream.generate_state(last + 1) >> 1, -1).tolist()
+        evaluator = Evaluator(agent, env, max_steps=judging.max_episode_steps)
+
+        def play(checkpoint: int) -> float:
+            if isinstance(trained_in, CompiledEnv):  # a maze that has changed stays changed
+                env.unwrapped.states[:] = trained_in.states
+            episodes = judging.episodes if checkpoint == last else judging.checkpoint_episodes
+            found = evaluator.run(episodes, seeds[checkpoint])
+            progress.illegal_actions += found.illegal_actions
+            return found.mean
+
+        return play
+
+
+@functools.cache
+def _version(package: str) -> str:
+    return metadata.version(package)

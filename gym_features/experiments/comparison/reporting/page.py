@@ -8,20 +8,31 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from gym_features.experiments.comparison.grid import as_text
+from gym_features.experiments.comparison.overall import Overall
 from gym_features.experiments.comparison.plan import Plan
 from gym_features.experiments.comparison.reporting import charts, wording
 from gym_features.experiments.comparison.reporting.markup import interval_bars, note, table, tag
-from gym_features.experiments.comparison.search import Score
+from gym_features.experiments.comparison.search import Score, Search
 from gym_features.experiments.comparison.standings import Standing, TaskResult
 from gym_features.storage import atomic_write
 
 # Of a table about a grid. runs.csv has the rest.
 _MOST_ROWS = 15
+_MEASURES = {
+    "greedy": "A run's score is its final greedy policy's mean return over {episodes:,} fresh "
+    "episodes, the same for all contenders on one seed. An earlier point of a curve is over "
+    "{checkpoint_episodes:,}.",
+    "online": "A run's score is the mean over all that it played while learning, and a point of "
+    "a curve is the mean since the point before.",
+    "error": "A run's score is its root mean squared error, averaged over the points of its curve. "
+    "Lower is better.",
+}
 
 
-def write_page(path: Path, plan: Plan, results: list[TaskResult]) -> None:
+def write_page(path: Path, plan: Plan, results: list[TaskResult], overall: Overall | None) -> None:
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
     head = tag(
         "head",
@@ -34,7 +45,7 @@ def write_page(path: Path, plan: Plan, results: list[TaskResult]) -> None:
         tag("section", *_task(result, plan), id=f"task-{number}")
         for number, result in enumerate(results)
     )
-    body = tag("body", *_overview(plan, results), *sections, *_method(results))
+    body = tag("body", *_overview(plan, results), *_overall(overall), *sections, *_method(results))
     page = tostring(tag("html", head, body, lang="en"), "utf-8", method="html")
     with atomic_write(path) as file:
         file.write(b"<!doctype html>\n" + page)
@@ -43,7 +54,7 @@ def write_page(path: Path, plan: Plan, results: list[TaskResult]) -> None:
 def _overview(plan: Plan, results: list[TaskResult]) -> Iterator[Element]:
     yield tag("h1", plan.name)
     size = f"{wording.counted(plan.run_count, 'run')} on {wording.counted(len(results), 'task')}"
-    yield note(f"{size}. Higher returns are better. Brackets and bands are 95% intervals.")
+    yield note(f"{size}. Brackets and bands are 95% intervals.")
     if len(results) > 1:
         rows = []
         for number, result in enumerate(results):
@@ -51,7 +62,23 @@ def _overview(plan: Plan, results: list[TaskResult]) -> Iterator[Element]:
             leaders = [each for each in result.standings if each.mean][:2]
             cells = [c for s in leaders for c in (s.entry.label, wording.with_interval(s.mean))]
             rows.append([link, *cells, *[wording.NOTHING] * (4 - len(cells))])
-        yield table(("Task", "Highest mean", "Return", "Next", "Return"), rows)
+        yield table(("Task", "First", "Mean", "Next", "Mean"), rows)
+
+
+def _overall(overall: Overall | None) -> Iterator[Element]:
+    if overall is None:
+        return
+    (names, means, chances), bars = (
+        wording.overall_columns(overall).items(),
+        overall.interquartile_means,
+    )
+    columns = [names, means, ("", interval_bars([*bars.values()])), chances]
+    yield tag("h2", "Over all tasks")
+    yield table([name for name, _ in columns], zip(*(cells for _, cells in columns), strict=True))
+    yield note(
+        "A task's scores run from 0 for its worst run to 1 for its best, or over its score_range. "
+        "Intervals are the stratified bootstrap's. Only those that ran on every task are listed."
+    )
 
 
 def _task(result: TaskResult, plan: Plan) -> Iterator[Element]:
@@ -59,7 +86,7 @@ def _task(result: TaskResult, plan: Plan) -> Iterator[Element]:
     yield tag("h2", wording.heading(result, plan))
     yield from (tag("p", line, class_="caution") for line in wording.cautions(result, plan))
     yield table(
-        ("Agent", "Runs", "Final mean", "", "Interquartile mean", "CPU time"),
+        ("Agent", "Runs", f"Mean {result.measure}", "", "Interquartile mean", "CPU time"),
         (
             (
                 _named(each, colours),
@@ -72,14 +99,17 @@ def _task(result: TaskResult, plan: Plan) -> Iterator[Element]:
             for each, bar in zip(standings, interval_bars([s.mean for s in standings]), strict=True)
         ),
     )
-    yield from map(note, filter(None, map(wording.winner, standings)))
+    for standing in filter(wording.winner, standings):
+        yield note(wording.winner(standing))
+        yield tag("p", tag("code", wording.train_command(standing)), class_="note")
     if colours:
         yield from _curves(result, colours)
         yield from _differences(result)
         yield from _threshold(result)
     for standing in standings:
         yield from _sensitivity(standing)
-    yield tag("details", tag("summary", "Settings"), *_settings(result))
+    yield tag("h3", "Settings in force")
+    yield from _settings(result)
 
 
 def _colours(result: TaskResult, plan: Plan) -> dict[str, str]:
@@ -97,15 +127,17 @@ def _named(standing: Standing, colours: dict[str, str]) -> Element:
 
 
 def _curves(result: TaskResult, colours: dict[str, str]) -> Iterator[Element]:
-    picture = base64.b64encode(charts.curves_svg(result, colours)).decode()
     drawn = charts.drawn(result)
     yield tag("h3", "Learning curves")
     yield tag("div", *(_named(each, colours) for each in drawn), class_="legend")
-    yield tag(
-        "img", src=f"data:image/svg+xml;base64,{picture}", alt="Mean return by steps and by time"
-    )
+    yield _picture(charts.curves_figure(result, colours), f"Mean {result.measure} over a run")
     if sum(bool(each.curve) for each in result.standings) > len(drawn):
         yield note(f"Only the best {len(drawn)} are drawn.")
+
+
+def _picture(figure: Figure, description: str) -> Element:
+    picture = base64.b64encode(charts.as_svg(figure)).decode()
+    return tag("img", src=f"data:image/svg+xml;base64,{picture}", alt=description)
 
 
 def _differences(result: TaskResult) -> Iterator[Element]:
@@ -115,7 +147,7 @@ def _differences(result: TaskResult) -> Iterator[Element]:
     bars = interval_bars([found for _, found in paired], with_zero=True)
     yield tag("h3", f"Paired differences from {result.reference.entry.label}")
     yield table(
-        ("Agent", "Difference in final return", "", "Verdict"),
+        ("Agent", f"Difference in {result.measure}", "", "Verdict"),
         (
             (each.entry.label, wording.with_interval(found), bar, wording.verdict(each))
             for (each, found), bar in zip(paired, bars, strict=True)
@@ -127,7 +159,9 @@ def _threshold(result: TaskResult) -> Iterator[Element]:
     if result.task.threshold is None:
         yield note("For the time to a threshold, give this task a threshold in the experiment.")
         return
-    yield tag("h3", f"Time to a return of {wording.figure(result.task.threshold)} (dotted line)")
+    article = "an" if result.task.judging.measure == "error" else "a"
+    goal = f"{article} {result.measure} of {wording.figure(result.task.threshold)}"
+    yield tag("h3", f"Time to {goal} (dotted line)")
     yield table(
         ("Agent", "Runs that reached it", "Median steps", "Median CPU time"),
         ((each.entry.label, *wording.reach(each)) for each in result.standings if each.reach),
@@ -135,12 +169,22 @@ def _threshold(result: TaskResult) -> Iterator[Element]:
 
 
 def _sensitivity(standing: Standing) -> Iterator[Element]:
-    search, axes = standing.search, standing.entry.axes
-    if search is None:
+    if (search := standing.search) is None:
         return
     yield tag("h3", f"Parameter sensitivity of {standing.entry.label}")
-    others = ", each value with the best setting of the other parameters" * (len(axes) > 1)
-    yield note(f"On the search's seeds{others}. The best of many looks better here than it is.")
+    yield note("On the search's seeds. The best of many looks better here than it is.")
+    if any(score.runs for score in search.scores):
+        yield _picture(charts.sensitivity_figure(search), f"Mean {search.measure} over the grid")
+    yield tag("details", tag("summary", "As tables"), *_grid_tables(search))
+
+
+def _grid_tables(search: Search) -> Iterator[Element]:
+    axes = search.entry.axes
+    if len(axes) > 1:
+        top = heapq.nlargest(_MOST_ROWS, search.scores, key=lambda score: score.merit)
+        yield note(f"The best {len(top)} of {len(search.scores):,} combinations:")
+        yield _scores("Settings", [(wording.assignments(s.parameters, axes), s) for s in top])
+        yield note("Each value of one parameter, with the best setting of the others:")
     for axis in axes:
         values = search.sensitivity(axis)
         best = max(range(len(values)), key=lambda row: values[row][1].merit)
@@ -148,11 +192,6 @@ def _sensitivity(standing: Standing) -> Iterator[Element]:
         yield _scores(axis, [(as_text(values[row][0]), values[row][1]) for row in shown])
         if len(shown) < len(values):
             yield note(f"{len(shown)} of {len(values):,} values, with the best among them.")
-    if len(axes) > 1:
-        top = heapq.nlargest(_MOST_ROWS, search.scores, key=lambda score: score.merit)
-        rows = [(wording.assignments(score.candidate.parameters, axes), score) for score in top]
-        summary = tag("summary", f"The best {len(top)} of {len(search.scores):,} combinations")
-        yield tag("details", summary, _scores("Settings", rows))
 
 
 def _scores(heading: str, rows: list[tuple[str, Score]]) -> Element:
@@ -164,7 +203,7 @@ def _scores(heading: str, rows: list[tuple[str, Score]]) -> Element:
                 name,
                 wording.with_interval(found),
                 bar,
-                f"{len(score.returns):,}" + f" + {score.failures:,} failed" * bool(score.failures),
+                f"{len(score.values):,}" + f" + {score.failures:,} failed" * bool(score.failures),
             )
             for (name, score), found, bar in zip(
                 rows, estimates, interval_bars(estimates), strict=True
@@ -176,20 +215,16 @@ def _scores(heading: str, rows: list[tuple[str, Score]]) -> Element:
 def _settings(result: TaskResult) -> Iterator[Element]:
     task = result.task
     yield note(f"Environment: {task.id} {wording.assignments(task.arguments, task.arguments)}")
-    yield note(
-        f"A final return is over {wording.counted(task.judging.episodes, 'episode')}, and an "
-        f"earlier point of a curve over {task.judging.checkpoint_episodes:,}."
-    )
-    rows = (
-        (
-            each.entry.label,
-            each.entry.kind,
-            wording.assignments(each.chosen.parameters, each.chosen.parameters),
-        )
+    yield note(_MEASURES[task.judging.measure].format(**vars(task.judging)))
+    rows = [
+        (each.entry.label if not row else "", origin, words)
         for each in result.standings
         if each.chosen
-    )
-    yield table(("Agent", "Kind", "Settings, other than its defaults"), rows)
+        for row, (origin, words) in enumerate(
+            ({"kind": as_text(each.entry.kind)} | wording.settings(each.chosen)).items()
+        )
+    ]
+    yield table(("Agent", "Source", "Settings"), rows)
 
 
 def _method(results: list[TaskResult]) -> Iterator[Element]:
@@ -198,9 +233,7 @@ def _method(results: list[TaskResult]) -> Iterator[Element]:
     yield from map(
         note,
         (
-            "Every return is a greedy policy's mean over fresh episodes, which are the same for "
-            "all contenders on one seed. CPU time covers learning alone, without evaluation or "
-            "compilation.",
+            "CPU time covers learning alone, without evaluation or compilation.",
             "Intervals are over seeds: the percentile bootstrap's, widened to hold Student's. "
             "Those of a task's differences hold jointly (Bonferroni). Those of a search are "
             "Student's.",

@@ -1,17 +1,21 @@
 """Results in words and figures, as both the terminal and the page give them."""
 
 import math
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gym_features.experiments.comparison.grid import as_text
-from gym_features.experiments.comparison.plan import Plan
+from gym_features.experiments.comparison.grid import as_text, flattened
+from gym_features.experiments.comparison.overall import Overall
+from gym_features.experiments.comparison.plan import Candidate, Plan
 from gym_features.experiments.comparison.standings import Standing, TaskResult
 from gym_features.experiments.statistics import FEWEST_PAIRS, Estimate
 
 NOTHING = "-"
 _MOST_ERRORS = 5
+_TRAIN_OPTIONS = {name: f"--{name}" for name in ("agent", "coder", "steps")}
+_TRAIN_OPTIONS |= {"episodes": "--training-episodes"}
 
 
 def figure(value: float, digits: int = 4) -> str:
@@ -41,7 +45,44 @@ def assignments(parameters: Mapping[str, Any], names: Iterable[str]) -> str:
 
 def heading(result: TaskResult, plan: Plan) -> str:
     task = result.task
-    return f"{task.name}: {counted(task.steps, 'step')}, {counted(len(plan.seeds), 'seed')}"
+    budget, seeds = counted(task.schedule[-1], task.unit), counted(len(plan.seeds), "seed")
+    return f"{task.name}: {budget}, {seeds}"
+
+
+def capital(words: str) -> str:
+    return words[0].upper() + words[1:]
+
+
+def printable(words: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in words)
+
+
+def settings(candidate: Candidate) -> dict[str, str]:
+    """Those in force, under where they came from."""
+    origins = candidate.origins or {"settings": list(candidate.parameters)}
+    ordered = sorted(origins, key=lambda origin: (origin != "given", origin == "default"))
+    coder = [] if "coder" in origins.get("given", ()) or not candidate.origins else ["coder"]
+    names = origins | {"default": [*coder, *origins.get("default", ())]}
+    groups = {
+        each: assignments(candidate.parameters, names[each]) for each in (*ordered, "default")
+    }
+    return {origin: words for origin, words in groups.items() if words}
+
+
+def train_command(standing: Standing) -> str:
+    """The command that trains a grid's winner, if there is one."""
+    if not (standing.search and standing.chosen and standing.entry.is_ours):
+        return ""
+    arguments = standing.train_arguments
+    words = ["gym-features", "train", arguments.pop("env")]
+    words += ["--no-tuned"] * (not arguments.pop("tuned", True))
+    for name, option in _TRAIN_OPTIONS.items():
+        words += [option, as_text(arguments.pop(name))] if name in arguments else []
+    for option, table in (("--env-set", arguments.pop("env_arguments", {})), ("--set", arguments)):
+        for name, value in flattened(table).items():
+            words += [option, f"{name}={value if isinstance(value, list) else as_text(value)}"]
+    # Only Python can hand over an object, or what a script has defined.
+    return "" if any("__main__:" in word or "=<" in word for word in words) else shlex.join(words)
 
 
 def tally(standing: Standing) -> str:
@@ -105,18 +146,32 @@ def cautions(result: TaskResult, plan: Plan) -> list[str]:
         lines.append("Some runs are missing. Run the same compare command to finish them.")
     if any(standing.errors and standing.mean for standing in standings):
         lines.append(
-            "In the figures, a run that failed or diverged counts as the worst return seen on this "
-            f"task, {figure(result.worst_return)}."
+            "Those that fail more often are listed lower. In the figures, a run that failed or "
+            f"diverged counts as the worst {result.measure} seen here, {figure(result.worst)}."
         )
     for standing in standings:
         lines += _error_lines(standing.entry.label, standing.errors)
+        runs = standing.final.runs.values() if standing.final else ()
+        if illegal := sum(run.illegal_actions for run in runs):
+            taken = f"{standing.entry.label} took {counted(illegal, 'action')}"
+            lines.append(f"{taken} that the masks forbid, since it takes no action_masks.")
         if standing.search:
-            errors = sum((s.errors for s in standing.search.scores if s.errors), Counter())
+            errors = sum((score.errors for score in standing.search.scores), Counter())
             lines += _error_lines(f"{standing.entry.label}, in its search", errors)
     for package, versions in by_package(result.versions).items():
         if len(versions) > 1:
             lines.append(f"These runs used different versions of {package}: {', '.join(versions)}.")
     return lines
+
+
+def overall_columns(overall: Overall) -> dict[str, list[str]]:
+    first, *others = means = overall.interquartile_means
+    chances = [with_interval(overall.improvement(first, label)) for label in others]
+    return {
+        "Agent": list(means),
+        "Normalized interquartile mean": list(map(with_interval, means.values())),
+        f"Probability that {first} is better": [NOTHING, *chances],
+    }
 
 
 def is_unfinished(standing: Standing) -> bool:
