@@ -159,7 +159,7 @@ class Mine(QLearning):
     pass
 
 class Endless(gym.Env):
-    observation_space = action_space = gym.spaces.Discrete(2)
+    observation_space = action_space = gym.spaces.Discrete(4)
     calls = 0
 
     def __init__(self, breaks_at=None):
@@ -172,7 +172,7 @@ class Endless(gym.Env):
         if Endless.calls == self.breaks_at:
             raise ValueError("the pump broke")
         Endless.calls += 1
-        return 0, float(action), False, False, {}
+        return 0, float(action % 2), False, False, {}
 
 gym.register("Endless-v0", Endless)
 """

@@ -1,6 +1,7 @@
 """Agents. Those that need torch are imported at first use."""
 
 from gym_features.agents.actor_critic import ActorCritic
+from gym_features.agents.certainty import CertaintyEquivalence
 from gym_features.agents.differential_sarsa import DifferentialSarsa
 from gym_features.agents.double_q_learning import DoubleQLearning
 from gym_features.agents.dyna import DynaQ
@@ -22,6 +23,7 @@ __all__ = [
     "LSTD",
     "ActorCritic",
     "Boltzmann",
+    "CertaintyEquivalence",
     "DifferentialSarsa",
     "Diverged",
     "DoubleQLearning",

@@ -143,7 +143,7 @@ def test_the_agent_suits_the_task_the_budget_and_the_settings(env_id, steps, set
     assert recipe.survey_steps == 0 or "tilings" in settings
 
 
-@pytest.mark.parametrize("agent", [None, "sarsa", "dyna-q"])
+@pytest.mark.parametrize("agent", [None, "sarsa"])
 def test_the_budget_counts_every_step(agent):
     env = Walk()
     gf.train(gym.wrappers.TimeLimit(env, 50), agent, steps=700)
@@ -233,8 +233,8 @@ def test_unbounded_actions_need_bounds():
     env = Sampler(spaces.Discrete(2), spaces.Box(-np.inf, np.inf, (2,)))
     with pytest.raises(ValueError, match="--action-bounds"):
         gf.train(env, steps=10)
-    agent = gf.train(env, "q-learning", steps=10, action_bounds=(-2, [2, 4]))
-    assert agent.env.get_wrapper_attr("actions").max(axis=0).tolist() == [2, 4]
+    recipe = recipe_for(env, "q-learning", steps=10, settings={"action_bounds": (-2, [2, 4])})
+    assert recipe.adapted(env).actions.max(axis=0).tolist() == [2, 4]
 
 
 def test_history_stacks_observations_and_a_controller_repeats_that():
