@@ -46,9 +46,9 @@ __getattr__, _ = lazy_exports(
     __name__,
     {
         "BehaviorCloning": "deep.imitation.cloning",
-        "CodedPolicy": "deep.coded_policy",
+        "CodedPolicy": "deep.dqn.coded_policy",
         "DAgger": "deep.imitation.dagger",
-        "DQN": "deep.dqn",
+        "DQN": "deep.dqn.model",
         "Demonstrations": "demonstrations.data",
         "ExpertPolicy": "deep.imitation.expert_policy",
         "StateExpert": "demonstrations.experts",

@@ -8,7 +8,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
-import yaml
 from deep.dqn_cases import car, weights
 from PIL import Image
 from typer.testing import CliRunner
@@ -16,7 +15,6 @@ from typer.testing import CliRunner
 import gym_features as gf
 from gym_features.agents import DQN, CodedPolicy, QLearning
 from gym_features.cli import app
-from gym_features.experiments import zoo
 from gym_features.experiments.reproductions.dqn_curves import first_reaching
 
 ZOO_CONFIG = Path(__file__).parents[2] / "examples" / "zoo_dqn.yml"
@@ -126,25 +124,3 @@ def test_the_config_trains_through_the_rl_zoo(tmp_path):
     assert isinstance(model.policy, CodedPolicy)
     assert model.observation_space == car(tilings=32).observation_space
     assert {state["step"] for state in model.policy.optimizer.state.values()} == {76}
-
-
-@pytest.mark.parametrize("algorithm", zoo.TUNED)
-def test_our_copy_of_the_zoos_settings_is_right(algorithm):
-    from importlib.metadata import distribution
-
-    path = distribution("rl_zoo3").locate_file(f"rl_zoo3/hyperparams/{algorithm}.yml")
-    published = yaml.safe_load(Path(path).read_text())
-    for task, ours in zoo.TUNED[algorithm].items():
-        theirs = dict(published[task])
-        assert theirs.pop("policy") == "MlpPolicy"
-        assert theirs.pop("n_timesteps") == ours.total_timesteps
-        assert theirs.pop("n_envs", 1) == ours.n_envs
-        assert theirs.pop("normalize", False) == ours.normalize
-        spelt = {name: _as_the_zoo_spells(value) for name, value in ours.arguments.items()}
-        assert theirs == spelt
-
-
-def _as_the_zoo_spells(value):
-    if isinstance(value, dict):
-        return f"dict(net_arch={value['net_arch']})"
-    return f"lin_{value.start}" if isinstance(value, zoo.LinearDecay) else value

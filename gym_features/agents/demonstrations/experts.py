@@ -80,11 +80,12 @@ class Teacher:
         self._expert = expert = _own_expert(env) if expert is None else _as_expert(expert)
         self.policy = Policy(expert, env) if hasattr(expert, "predict") else None
         self._reads_state, self._core = isinstance(expert, StateExpert), env.unwrapped
-        interface, coder = interface_held(expert), stack.find_coder(env)
         self._coding = None
-        if coder and getattr(interface or expert, "observation_space", None) != coder.output_space:
-            self._coding = next(filter(stack.is_coding, stack.wrappers_in(env)))
-            self._raw_space = coder.input_space
+        learnt_from = getattr(interface_held(expert) or expert, "observation_space", None)
+        if not self._reads_state and learnt_from != stack.observation_space_of(env):
+            self._coding = next(filter(stack.is_coding, stack.wrappers_in(env)), None)
+        if self._coding is not None:
+            self._raw_space = stack.wrapper_attribute(env, self._coding, "coder").input_space
 
     def labels(self, scene: Scene, members: np.ndarray) -> np.ndarray:
         """The expert's action for each of `members`, as rows. Call it at every step."""

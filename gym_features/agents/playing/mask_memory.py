@@ -12,7 +12,7 @@ from gymnasium import spaces
 from gym_features.pickling import writable
 from gym_features.wrappers.masks import MaskFormat
 
-LEGAL, FORBIDDEN = 1, 2
+LEGAL, FORBIDDEN = np.int8(1), np.int8(2)
 _CURE = (
     "Pass the environment's mask as action_masks=, or ones to allow every action. gf.evaluate and "
     "sb3-contrib's maskable evaluate_policy and MaskableEvalCallback pass it."
@@ -36,14 +36,19 @@ class MaskMemory:
     @property
     def has_masks(self) -> bool:
         """Whether any action has been forbidden."""
-        return max(self.seen[-1].tolist(), default=0) >= FORBIDDEN
+        return max([0, *self.seen[-1].tolist()]) > 1
 
     def note(self, observations: Any, masks: np.ndarray) -> None:
         """Take in a batch of observations that are acted on, and a row of `masks` for each."""
-        bits = np.int8(FORBIDDEN) - (masks != 0)
+        rows = [-1] * len(masks) if self._states is None else self._rows(observations)
+        bits = np.where(masks, LEGAL, FORBIDDEN)
+        if len(bits) == 1:  # several times quicker, for a call at every step
+            self.seen[rows[0]] |= bits[0]
+            self.seen[-1] |= bits[0]
+            return
         self.seen[-1] |= np.bitwise_or.reduce(bits)
         if self._states is not None:
-            np.bitwise_or.at(self.seen, self._rows(observations), bits)
+            np.bitwise_or.at(self.seen, rows, bits)
 
     def masks_for(self, observations: Any, count: int, given: Any) -> np.ndarray | None:
         """The masks for `count` valid observations: those given, or else those known to hold."""
