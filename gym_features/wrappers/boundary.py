@@ -34,11 +34,16 @@ def reset_env(env: gym.Env, **arguments: Any) -> tuple[Any, dict[str, Any]]:
 
 
 def step_env(env: gym.Env, action: Any) -> Outcome:
-    """`env.step(action)`, with a finite float as its reward and bools as its flags."""
+    """`env.step(action)`, with a finite Python number as its reward and bools as its flags."""
     try:
         result = env.step(action)
     except (TypeError, ValueError) as error:
         raise explained(error) from error.__cause__
+    if type(result) is tuple and len(result) == 5:
+        _, reward, terminated, truncated, info = result
+        is_usual = terminated is truncated is False and type(info) is dict
+        if is_usual and (type(reward) is int or (type(reward) is float and reward - reward == 0)):
+            return result
     return checked_step(result)
 
 

@@ -34,6 +34,7 @@ class MaskFormat:
             self.sizes = [2] * int(np.prod(space.shape))
         self.width = sum(self.sizes)
         self._shape = (self.width,)
+        self._anything = np.ones(self.width, _INT8)
 
     def row(self, mask: Any) -> np.ndarray:
         """One mask. It may be the array that was given."""
@@ -46,12 +47,17 @@ class MaskFormat:
 
     def rows(self, masks: Any, count: int) -> np.ndarray:
         """A new array of `count` masks, from one for each or one for all. None allows anything."""
-        if type(masks) is np.ndarray and masks.ndim == 2 and masks.dtype != object:
-            if len(masks) == count:
-                return self._checked(masks, count)
-        elif np.iterable(masks) and len(list(masks)) == count and not self._is_one(masks):
-            anything = np.ones(self.width, _INT8)
-            return np.array([anything if mask is None else self.row(mask) for mask in masks], _INT8)
+        if (
+            type(masks) is np.ndarray
+            and masks.ndim == 2
+            and len(masks) == count
+            and masks.dtype.kind != "O"
+        ):
+            if masks.shape[1] == self.width and masks.dtype in (_INT8, _BOOL):
+                return masks.astype(_BOOL, "C").view(_INT8)
+            return self._checked(masks, count)
+        if np.iterable(masks) and len(list(masks)) == count and not self._is_one(masks):
+            return self._each(masks)
         return np.tile(self.row(masks), (count, 1))
 
     def allows(self, masks: np.ndarray, actions: Any) -> Any:
@@ -75,6 +81,9 @@ class MaskFormat:
             raise ValueError("The action mask allows no action, though the episode goes on.")
         action = self._first + [part[rng.integers(len(part))] for part in parts]
         return action.astype(self.space.dtype).reshape(self.space.shape)[()]
+
+    def _each(self, masks: Any) -> np.ndarray:
+        return np.array([self._anything if mask is None else self.row(mask) for mask in masks])
 
     def _is_one(self, masks: Any) -> bool:
         """Whether a sequence is a single mask: of numbers, or Gymnasium's tuple of parts."""
@@ -128,13 +137,12 @@ class MaskReader(MaskFormat):
             return None
         if not isinstance(info, dict):
             given: Any = [each.get(KEY) if each else None for each in info]
-            return self.rows(given, self.count) if any(g is not None for g in given) else None
+            return self._each(given) if any(g is not None for g in given) else None
         if (given := info.get(KEY)) is None:
             return None
         masks = self.rows(given, self.count)
-        if (reported := info.get(f"_{KEY}")) is not None and np.count_nonzero(reported) < len(
-            masks
-        ):
+        reported = info.get(f"_{KEY}")
+        if reported is not None and b"\0" in reported.tobytes():
             masks[~reported] = 1
         return masks
 

@@ -10,6 +10,8 @@ from gym_features.wrappers.boundary import Checked, checked_step, explained, res
 from gym_features.wrappers.masks import MaskReader
 from gym_features.wrappers.stack import autoreset_mode_of, own_attribute
 
+_FLOAT, _BOOL = np.dtype(float), np.dtype(bool)
+
 
 class Transitions(NamedTuple):
     """One step, with an entry for each member. That of a member which was `idle` is no step."""
@@ -67,13 +69,9 @@ class Stream:
             truncated = np.array([each.get("TimeLimit.truncated", False) for each in info]) & done
             terminated = done & ~truncated
         outcome = self._columns(rewards, terminated, truncated)
-        ended, masks = outcome[1] | outcome[2], self.masks
-        if self._mode == "NextStep":
-            self.starts, self.idle = self.idle, ended
-            self._observe(observations, info)
-            return Transitions(self.points, self.masks, *outcome, ended, False)
-        self.starts = ended
-        if not np.count_nonzero(ended):
+        ended, idle = outcome[1] | outcome[2], self.idle
+        self.starts, self.idle = (idle, ended) if self._mode == "NextStep" else (ended, idle)
+        if self._mode == "NextStep" or b"\1" not in ended.tobytes():
             self._observe(observations, info)
             return Transitions(self.points, self.masks, *outcome, ended, False)
         if self._mode == "SameStep":
@@ -123,9 +121,9 @@ class Stream:
                 self._core.envs = members
 
     def _columns(self, rewards: Any, terminated: Any, truncated: Any) -> tuple[Any, Any, Any]:
-        columns = np.array(rewards, float), np.array(terminated, bool), np.array(truncated, bool)
+        columns = np.array(rewards, _FLOAT), np.array(terminated, _BOOL), np.array(truncated, _BOOL)
         is_plain = columns[0].shape == columns[1].shape == columns[2].shape == self.idle.shape
-        if is_plain and np.count_nonzero(np.isfinite(columns[0])) == len(self.idle):
+        if is_plain and b"\0" not in np.isfinite(columns[0]).tobytes():  # quicker than `all`
             return columns
         if any(column.shape[:1] != self.idle.shape for column in columns):
             raise ValueError("The vector environment did not give one result for each member.")
