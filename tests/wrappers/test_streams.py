@@ -179,3 +179,23 @@ def test_the_old_step_is_explained_beneath_the_wrappers_of_make():
     env.unwrapped.result = np.zeros(3, np.float32), 1.0, False, {}
     with pytest.raises(ValueError, match="step must return"):
         step_env(env, 0)
+
+
+@pytest.mark.parametrize("rewards", [[[1], [2]], [1, np.nan], [1, 2, 3]])
+def test_a_native_vectors_rewards_pass_the_boundary(rewards):
+    class Native(gym.vector.VectorEnv):
+        num_envs, single_action_space = 2, spaces.Discrete(1)
+
+        def reset(self, *, seed=None, options=None):
+            return np.zeros(2), {}
+
+        def step(self, actions):
+            return np.zeros(2), rewards, [0, 1], [0, 0], {}
+
+    stream = Stream(Native(), 0, np.array, np.array)
+    if np.ndim(rewards) == 2:
+        step = stream.step([0, 0])
+        assert (step.rewards.tolist(), step.ended.tolist()) == ([1, 2], [False, True])
+    else:
+        with pytest.raises(ValueError, match=r"reward must be|one result for each"):
+            stream.step([0, 0])

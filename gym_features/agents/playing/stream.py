@@ -1,7 +1,8 @@
 """Any vector environment as one stream of transitions, whenever and however it resets."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -13,7 +14,8 @@ from gym_features.wrappers.stack import autoreset_mode_of, own_attribute
 _FLOAT, _BOOL = np.dtype(float), np.dtype(bool)
 
 
-class Transitions(NamedTuple):
+@dataclass(slots=True)
+class Transitions:
     """One step, with an entry for each member. That of a member which was `idle` is no step."""
 
     points: np.ndarray  # where it got to, before any reset
@@ -22,7 +24,7 @@ class Transitions(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     ended: np.ndarray
-    restarted: bool  # whether some have ended, and the stream already holds their new episodes
+    restarted: bool = False  # some have ended, and the stream already holds their new episodes
 
 
 class Stream:
@@ -62,18 +64,26 @@ class Stream:
             self._observe(self._call(env.reset), self._core.reset_infos)
 
     def step(self, actions: Any) -> Transitions:
+        result = self._call(self.env.step, actions) if self._checked else self.env.step(actions)
         if self._is_gym:
-            observations, rewards, terminated, truncated, info = self._call(self.env.step, actions)
+            observations, rewards, terminated, truncated, info = result
         else:
-            observations, rewards, done, info = self._call(self.env.step, actions)
+            observations, rewards, done, info = result
             truncated = np.array([each.get("TimeLimit.truncated", False) for each in info]) & done
             terminated = done & ~truncated
-        outcome = self._columns(rewards, terminated, truncated)
-        ended, idle = outcome[1] | outcome[2], self.idle
+        rewards, idle = np.array(rewards, _FLOAT), self.idle
+        terminated, truncated = np.array(terminated, _BOOL), np.array(truncated, _BOOL)
+        # Searching bytes is several times quicker than `all` and `any`.
+        is_plain = rewards.shape == terminated.shape == truncated.shape == idle.shape
+        if not is_plain or b"\0" in np.isfinite(rewards).tobytes():
+            rewards, terminated, truncated = _checked_columns(
+                len(idle), rewards, terminated, truncated
+            )
+        ended = terminated | truncated
         self.starts, self.idle = (idle, ended) if self._mode == "NextStep" else (ended, idle)
         if self._mode == "NextStep" or b"\1" not in ended.tobytes():
             self._observe(observations, info)
-            return Transitions(self.points, self.masks, *outcome, ended, False)
+            return Transitions(self.points, self.masks, rewards, terminated, truncated, ended)
         if self._mode == "SameStep":
             points, masks = self._after_autoreset(observations, info, ended)
         else:
@@ -81,7 +91,7 @@ class Stream:
             points, masks = self.points.copy(), self.masks
             self._observe(*self._call(reset_env, self.env, options={"reset_mask": ended}))
             self.masks = _merged(ended, self.masks, masks)
-        return Transitions(points, masks, *outcome, ended, True)
+        return Transitions(points, masks, rewards, terminated, truncated, ended, True)
 
     def _after_autoreset(self, observations: Any, info: Any, ended: np.ndarray) -> tuple[Any, Any]:
         """Take in the new episodes, and give the points and masks that the old ones ended on."""
@@ -104,7 +114,8 @@ class Stream:
 
     def _observe(self, observations: Any, info: Any) -> None:
         self.observations, self.points = observations, self._points_of(observations)
-        self.masks = self._reader.read_all(info) if self._reader else None
+        reader = self._reader
+        self.masks = reader.read_all(info) if reader and (len(info) or reader.method) else None
         if len(self.points) != len(self.idle):
             raise ValueError("The vector environment did not give one observation for each member.")
 
@@ -120,15 +131,13 @@ class Stream:
             if checked:
                 self._core.envs = members
 
-    def _columns(self, rewards: Any, terminated: Any, truncated: Any) -> tuple[Any, Any, Any]:
-        columns = np.array(rewards, _FLOAT), np.array(terminated, _BOOL), np.array(truncated, _BOOL)
-        is_plain = columns[0].shape == columns[1].shape == columns[2].shape == self.idle.shape
-        if is_plain and b"\0" not in np.isfinite(columns[0]).tobytes():  # quicker than `all`
-            return columns
-        if any(column.shape[:1] != self.idle.shape for column in columns):
-            raise ValueError("The vector environment did not give one result for each member.")
-        steps = [checked_step((None, *each, {}))[1:4] for each in zip(*columns, strict=True)]
-        return self._columns(*zip(*steps, strict=True))
+
+def _checked_columns(count: int, *columns: np.ndarray) -> list[np.ndarray]:
+    """Rewards and flags that have passed the boundary, member by member."""
+    if any(column.shape[:1] != (count,) for column in columns):
+        raise ValueError("The vector environment did not give one result for each member.")
+    steps = [checked_step((None, *each, {}))[1:4] for each in zip(*columns, strict=True)]
+    return [np.array(column) for column in zip(*steps, strict=True)]
 
 
 def _column(info: Any, *keys: str) -> Any:
