@@ -134,3 +134,14 @@ def test_dqn_says_that_it_needs_a_newer_sb3():
 def test_an_expert_policy_needs_the_vec_env():
     with pytest.raises(TypeError, match="make_vec_env"):
         ExpertPolicy(Counter())
+
+
+@pytest.mark.parametrize(("limit", "terminated"), [(3, False), (9, True)])
+def test_its_time_outs_are_not_taken_for_terminal_states(limit, terminated):
+    venv = make_vec_env(lambda: RolloutInfoWrapper(gym.wrappers.TimeLimit(Counter(), limit)))
+    enough = rollout.make_min_episodes(1)
+    (trajectory,) = rollout.rollout(
+        ExpertPolicy(venv), venv, enough, np.random.default_rng(0), exclude_infos=False
+    )
+    assert trajectory.terminal
+    assert Demonstrations.from_imitation(trajectory).terminated.tolist() == [terminated]
