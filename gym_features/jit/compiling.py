@@ -13,6 +13,7 @@ from numba.core import errors, ir, types
 from numba.core.compiler import CompileResult
 
 from gym_features.jit.kernels import OPTIONS, Compiler, register
+from gym_features.jit.linking import compile_lazily
 from gym_features.jit.user_code import Copy, Snapshot
 
 _WHAT_COMPILES = (
@@ -78,6 +79,8 @@ class _Attempt:
             vars(entry).update(vars(function))
             options = {**OPTIONS, **getattr(function, "long_loop_options", {})}
             compiler = Compiler(entry, targetoptions=options)
+        if not self.snapshot.is_recursive:
+            return compile_lazily(compiler, signature)
         compiler.compile(signature)
         return compiler.overloads[signature]
 

@@ -53,6 +53,7 @@ class Snapshot:
         function, arguments: Those given, with copies in the place of functions and classes.
         description: Equal for two snapshots only if they compile to the same code.
         is_portable: Whether that also holds between processes.
+        is_recursive: Whether a function can call itself, which it does by its address.
         modules: The package's own modules that are reached, whose source is not described.
     """
 
@@ -62,7 +63,8 @@ class Snapshot:
         self.watches: list[Watch] = []
         self.description: list[Any] = []
         self.modules: set[str] = set()
-        self.is_portable = True
+        self.is_portable, self.is_recursive = True, False
+        self._unfinished: set[FunctionType] = set()
         self._root = 0
         self._seen: dict[tuple[int, int], tuple[int, Any]] = {}
         self._packages: set[str] = set()
@@ -156,6 +158,8 @@ class Snapshot:
 
     def _function(self, given: Any, checked: bool) -> FunctionType:
         if copy := self._earlier_copy(given):
+            if copy in self._unfinished:
+                self.is_portable, self.is_recursive = False, True
             return copy
         function = getattr(given, "py_func", given)
         code, is_users = function.__code__, not is_ours(_module_of(function))
@@ -172,6 +176,7 @@ class Snapshot:
         vars(copy).update(vars(function))
         vars(copy).pop("__wrapped__", None)
         self._keep(given, copy)
+        self._unfinished.add(copy)
         self.copies.append(Copy(copy, self._root, is_users, options))
 
         read = self._watch if is_users else lambda _, getter, *where: getter(*where)
@@ -190,6 +195,7 @@ class Snapshot:
             elif name in function.__globals__:
                 value = read(name, function.__globals__.get, name)
                 namespace[name] = self._reached(name, value, attributes, checked)
+        self._unfinished.remove(copy)
         return copy
 
     def _reached(self, name: str, value: Any, attributes: dict[str, Any], checked: bool) -> Any:

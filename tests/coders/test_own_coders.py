@@ -17,7 +17,7 @@ from gym_features.wrappers.own_coding import coder
 
 @coder("test-powers", scaled=True)
 def Powers(x, order=2):
-    return np.outer(x[0] ** np.arange(order + 1), x[1] ** np.arange(order + 1))
+    return [x[0] ** i * x[1] ** j for i in range(order + 1) for j in range(order + 1)]
 
 
 @coder("test-stripes", n_features=lambda dimensions, width: 10 // width)
