@@ -104,6 +104,8 @@ class Layout:
 
     def batch(self, points: np.ndarray) -> Any:
         """Points as the members that they stand for, in the form of a vector environment's."""
+        if self.flat_shape:
+            return points.astype(self.space.dtype, copy=False)
         return _unflatten(self.space, points, [0])
 
     def member(self, point: np.ndarray) -> Any:
@@ -169,7 +171,7 @@ def _dimensions(leaf: Any) -> list[np.ndarray]:
 
 def flatten(space: Any, value: Any) -> np.ndarray:
     """Members of `space` as an array of shape (..., dimensions), in whatever dtype they have."""
-    if getattr(value, "dtype", None) == np.dtype(object):  # such as a pandas column of arrays
+    if getattr(getattr(value, "dtype", None), "kind", "") == "O":  # a pandas column of arrays, say
         value = value.tolist()
     if space.shape is not None:
         return _flatten_array(space.shape, value)

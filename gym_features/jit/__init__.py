@@ -1,4 +1,4 @@
-"""How kernels are written, compiled and called. Nothing outside this folder touches Numba.
+"""How kernels are written, compiled and called. Only this folder touches Numba's internals.
 
 A *kernel* is a function that Numba compiles. A *struct* is a NamedTuple of numbers, arrays,
 functions and other structs, whose methods are kernels. Structs with the same methods are

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 
-class _Record(np.void):
+class _Record(np.void):  # type: ignore[misc]
     """Its fields are attributes, also those named like NumPy's own, such as `size`."""
 
     def __getattribute__(self, name: str) -> Any:

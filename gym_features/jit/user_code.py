@@ -16,12 +16,13 @@ from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from numba.extending import is_jitted
 
 from gym_features.jit.kernels import is_struct, methods_of
 
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_PYTHONS_OWN = (sysconfig.get_path("stdlib"), "built-in", "frozen", "<frozen")
 # A larger global array would take too long to compare at each call, so it is read where it lies.
 _LARGEST_COPIED = 2**14
 _MISSING = object()
@@ -36,7 +37,7 @@ class Watch(NamedTuple):
 
 
 class Copy(NamedTuple):
-    function: FunctionType
+    function: Any
     root: int  # which struct or function among the arguments led to it
     is_users: bool
     options: dict[str, Any]
@@ -120,7 +121,7 @@ class Snapshot:
     def _is_helper(self, function: FunctionType) -> bool:
         """Other installed packages' functions are left to Numba, which knows many of NumPy's."""
         return (
-            not function.__code__.co_filename.startswith((*_INSTALLED, "<frozen"))
+            not _is_installed(function.__code__.co_filename)
             or hasattr(function, "boundscheck")
             or _module_of(function).partition(".")[0] in self._packages
         )
@@ -257,8 +258,11 @@ def _installed_name(value: Any) -> str | None:
             return None
         home = sys.modules[module]
     origin = getattr(home.__spec__, "origin", None) or ""
-    is_installed = origin.startswith((*_INSTALLED, "built-in", "frozen"))
-    return f"{home.__name__}:{name}" if is_installed else None
+    return f"{home.__name__}:{name}" if _is_installed(origin) else None
+
+
+def _is_installed(path: str) -> bool:
+    return "-packages" in path or path.startswith((*_PYTHONS_OWN, *np.__path__, *numba.__path__))
 
 
 def _outline(code: Any) -> Any:

@@ -1,6 +1,5 @@
 """Coders as wrappers for vector environments, in any autoreset mode. This is `gf.vector`."""
 
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -10,7 +9,6 @@ from gymnasium.vector.utils import batch_space
 from gym_features import coders
 from gym_features.checks import plain
 from gym_features.wrappers.actions import MenuMasks, action_menu
-from gym_features.wrappers.coding import CODINGS as SINGLE
 from gym_features.wrappers.coding import constructor, make_coder
 
 if not hasattr(gym.vector, "AutoresetMode"):
@@ -139,6 +137,3 @@ def coded(env: gym.vector.VectorEnv, coder_class: type[coders.Coder], **settings
         if coding.coder_class is coder_class:
             return coding(env, **settings)
     return Coding(env, coder_class, **settings)
-
-
-CODINGS = {kind: partial(coded, coder_class=each.coder_class) for kind, each in SINGLE.items()}
