@@ -35,6 +35,7 @@ class ActorCritic(Traced, ControlAgent, name="actor-critic"):
         critic_learning_rate: Beta.
     """
 
+    learning_rate: float = 0.02
     critic_learning_rate: float = setting(0.1, positive)
     trace_decay: float = 0.8
     trace = fixed("accumulating")

@@ -29,7 +29,7 @@ class DifferentialSarsa(ControlAgent, name="differential-sarsa"):
     @staticmethod
     def rule(agent: Learner, t: Step) -> int:
         next_action = agent.next_action(t)
-        next_value = t.next.action_values[next_action]
+        next_value = agent.q.value(t.next, next_action)
         error = t.reward - agent.average_reward + next_value - agent.q.value(t.features, t.action)
         agent.average_reward += agent.average_reward_rate * error
         agent.q.add(t.features, t.action, agent.step_size * error)

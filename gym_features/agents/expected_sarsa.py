@@ -25,9 +25,8 @@ class ExpectedSarsa(Traced, ControlAgent, name="expected-sarsa"):
     @staticmethod
     def rule(agent: Learner, t: Step) -> int:
         q, z, alpha = agent.q, agent.traces, agent.step_size
-        next_action = agent.next_action(t)
-        next_value = agent.expected_value(t.next.action_values)
-        value = q.value(t.features, t.action)
+        next_values, next_action = agent.evaluate(t.next), agent.choose(t)
+        value, next_value = q.value(t.features, t.action), agent.expected_value(next_values)
         error = t.reward + agent.gamma * next_value - value
         if agent.trace_decay == 0:
             q.add(t.features, t.action, alpha * error)

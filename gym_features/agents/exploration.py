@@ -1,13 +1,14 @@
 """How value-based agents explore: one small family, shared by the TD agents and DQN."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+from gymnasium import spaces
 
 from gym_features.agents.linear.choosing import (
     BOLTZMANN,
@@ -19,6 +20,7 @@ from gym_features.agents.linear.choosing import (
 )
 from gym_features.checks import number, one_of, whole_number
 from gym_features.jit import bind
+from gym_features.wrappers.masks import MaskFormat
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Exploration:
             checked["steps"] = whole_number("steps", self.steps, 1, 2**62)
         vars(self).update(checked)
 
-    @cached_property
+    @functools.cached_property
     def kernel(self) -> Explorer:
         start = getattr(self, dataclasses.fields(self)[-1].name)
         end = start if self.end is None else self.end
@@ -63,16 +65,17 @@ class Exploration:
         """An action for each row of `values`, drawn from a `randomness.new_stream`."""
         values = np.array(values, float, order="C", ndmin=2)
         actions = np.zeros(len(values), np.int64)
-        self._choose_rows(
-            values, checked_masks(action_masks, *values.shape), int(step), stream, actions
-        )
+        legal = np.zeros((len(values), 0), np.int8)
+        if action_masks is not None:
+            legal = _mask_format(values.shape[1]).rows(action_masks, len(values))
+        self._choose_rows(values, legal, int(step), stream, actions)
         return actions
 
     def settings(self) -> dict[str, Any]:
         """JSON data for `as_exploration`."""
         return {"kind": self.kind, **dataclasses.asdict(self)}
 
-    @cached_property
+    @functools.cached_property
     def _choose_rows(self) -> Any:
         masks, stream = np.zeros((1, 1), np.int8), np.zeros(1, np.uint64)
         like = (np.zeros((1, 1)), masks, 0, stream, np.zeros(1, np.int64))
@@ -138,19 +141,9 @@ def as_exploration(value: Any) -> Exploration:
 NO_MASK = np.zeros(0, np.int8)
 
 
-def checked_masks(masks: Any, rows: int, actions: int) -> np.ndarray:
-    """Action masks as kernels take them: int8 rows, which are empty if there are no masks."""
-    if masks is None:
-        return np.zeros((rows, 0), np.int8)
-    masks = np.asarray(masks)
-    if masks.shape not in ((actions,), (rows, actions)):
-        raise ValueError(
-            f"An action mask has one entry for each of the {actions} actions, 1 if it is legal, "
-            f"but got shape {masks.shape}."
-        )
-    legal = np.empty((rows, actions), np.int8)
-    legal[:] = masks != 0
-    return legal
+@functools.cache
+def _mask_format(actions: int) -> MaskFormat:
+    return MaskFormat(spaces.Discrete(actions))
 
 
 def _choose_rows(

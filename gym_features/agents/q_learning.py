@@ -24,10 +24,13 @@ class QLearning(Traced, ControlAgent, name="q-learning"):
     @staticmethod
     def rule(agent: Learner, t: Step) -> int:
         q, z, alpha = agent.q, agent.traces, agent.step_size
-        value, next_value = q.value(t.features, t.action), q.best_value(t.next)
+        value, next_value = q.value(t.features, t.action), largest(agent.evaluate(t.next))
         error = t.reward + agent.gamma * next_value - value
         if agent.trace_decay == 0:
             q.add(t.features, t.action, alpha * error)
+            rows, next_rows = t.features.rows, t.next.rows
+            if len(rows) == len(next_rows) == 1 and rows[0] != next_rows[0]:
+                return agent.choose(t)  # in a table, the values of S' have not moved
         else:
             if t.features.action_values[t.action] < largest(t.features.action_values):
                 z.clear()

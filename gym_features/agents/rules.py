@@ -19,23 +19,21 @@ from gym_features.agents.linear.control import ControlAgent
 from gym_features.agents.linear.declaring import (
     Declared,
     Derived,
-    Fixed,
     Number,
     PerEpisode,
-    Setting,
     Stored,
     Table,
-    fixed,
-    setting,
 )
 from gym_features.agents.linear.learner import HOOKS, Learner
 from gym_features.agents.linear.memory import Memory
 from gym_features.agents.linear.prediction import PredictionAgent
+from gym_features.agents.linear.settings import Fixed, Setting, fixed, setting
 from gym_features.agents.linear.traced import Traced
 from gym_features.agents.linear.traces import Traces
 from gym_features.agents.linear.values import Diverged, Features, State, Step
 from gym_features.agents.registry import refuse_unknown
 from gym_features.jit import compiled, kernel, records
+from gym_features.wrappers.own_coding import coder
 
 __all__ = [
     "Agent",
@@ -54,6 +52,7 @@ __all__ = [
     "Table",
     "Traced",
     "Traces",
+    "coder",
     "compiled",
     "control",
     "first_best",

@@ -25,8 +25,8 @@ class Sarsa(Traced, ControlAgent, name="sarsa"):
     @staticmethod
     def rule(agent: Learner, t: Step) -> int:
         q, z, alpha = agent.q, agent.traces, agent.step_size
-        next_action = agent.next_action(t)
-        value, next_value = q.value(t.features, t.action), t.next.action_values[next_action]
+        next_values, next_action = agent.evaluate(t.next), agent.choose(t)
+        value, next_value = q.value(t.features, t.action), next_values[next_action]
         error = t.reward + agent.gamma * next_value - value
         if agent.trace_decay == 0:
             q.add(t.features, t.action, alpha * error)

@@ -1,10 +1,9 @@
 """What every compiled agent shares: settings, declared arrays, learning and saving."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -12,16 +11,7 @@ from gymnasium import spaces
 from gym_features.agents.exploration import NO_MASK, EpsilonGreedy, Exploration
 from gym_features.agents.linear import history, saving
 from gym_features.agents.linear.choosing import Schedule
-from gym_features.agents.linear.declaring import (
-    Declared,
-    Fixed,
-    Setting,
-    declared,
-    fixed,
-    like,
-    main_table,
-    setting,
-)
+from gym_features.agents.linear.declaring import Declared, like, main_table
 from gym_features.agents.linear.learner import (
     RESERVED,
     Core,
@@ -33,12 +23,20 @@ from gym_features.agents.linear.learner import (
 from gym_features.agents.linear.members import IDLE, Members, new_members
 from gym_features.agents.linear.policies import Policy, probabilities_of
 from gym_features.agents.linear.predicting import state_values_of
+from gym_features.agents.linear.settings import (
+    Configurable,
+    Fixed,
+    Setting,
+    declared,
+    fixed,
+    setting,
+    settings_given,
+)
 from gym_features.agents.linear.single_path import STEP_TYPES, SinglePath, Translator
 from gym_features.agents.linear.stepping import NeedsRoom, step_one
 from gym_features.agents.linear.values import State, Step
 from gym_features.agents.linear.vector_path import VectorPath
 from gym_features.agents.playing.pacing import Pace, check_callback, progress_shown, wants_stop
-from gym_features.agents.registry import Registered, refuse_unknown
 from gym_features.checks import number, one_of, positive, whole_number
 from gym_features.coders.base import Coder
 from gym_features.coders.layout import BadObservation
@@ -71,12 +69,7 @@ class _LearningRate(Setting):
         agent._clock["rate_set_at"] = agent.num_timesteps
 
 
-@dataclass_transform(eq_default=False)
-class _Declaring(Registered):
-    """Tells editors and type checkers that annotated settings are the constructor's arguments."""
-
-
-class Agent(_Declaring):
+class Agent(Configurable):
     """An agent whose rule is compiled. Derive from `ControlAgent` or `PredictionAgent`.
 
     Args:
@@ -172,30 +165,22 @@ class Agent(_Declaring):
         return self.needs == "nothing" and self.coder.kind not in CODINGS
 
     def __init_subclass__(cls, **keywords: Any) -> None:
-        for name, member in list(vars(cls).items()):
+        for name, member in vars(cls).items():
             inherited = getattr(super(cls, cls), name, None)
-            if isinstance(member, Setting | Declared):
-                is_free = inherited is None or isinstance(inherited, Setting | Fixed | Declared)
-                if name in RESERVED | _OWN or name[0] == "_" or not (is_free or name == "weights"):
-                    raise ValueError(f"{cls.__name__} cannot declare {name!r}: the name is taken.")
-            elif isinstance(inherited, Setting) and not isinstance(member, Fixed):  # a new default
-                setattr(cls, name, own := copy.copy(inherited))
-                own.default = member
+            is_free = inherited is None or isinstance(inherited, Setting | Fixed | Declared)
+            is_taken = (
+                name in RESERVED | _OWN or name[0] == "_" or not (is_free or name == "weights")
+            )
+            if is_taken and isinstance(member, Setting | Declared):
+                raise ValueError(f"{cls.__name__} cannot declare {name!r}: the name is taken.")
         super().__init_subclass__(**keywords)
-        if cls.__init__ is Agent._init or hasattr(cls.__init__, "__signature__"):  # not a user's
-            cls.__init__ = _constructor(cls)  # type: ignore[method-assign]
 
-    def _init(self, env: Any, *arguments: Any, **given: Any) -> None:
-        kind = type(self)
-        settings, held = declared(kind, Setting), declared(kind, Fixed)
-        refuse_unknown(kind.__name__, given.keys() - held.keys(), settings)
-        positional = dict(zip(_positional(settings), arguments, strict=False))
-        if len(positional) < len(arguments) or positional.keys() & given.keys():
-            raise TypeError(f"Give each of {kind.__name__}'s settings once, by its name.")
-        given |= positional
-
-        self.env = None if isinstance(env, Interface) else env
-        self.interface = env if self.env is None else self._interface_of(env, given)
+    def _init(self, env: Any, *arguments: Any, **settings: Any) -> None:
+        settings = settings_given(type(self), arguments, settings)
+        features = settings.get("features", "auto")
+        features = "raw" if self.needs == "nothing" and features == "auto" else features
+        self._env = None if isinstance(env, Interface) else env
+        self.interface = env if isinstance(env, Interface) else interface_of(env, features)
         self.coder, self.action_space = self.interface.coder, self.interface.action_space
         self.has_menu = isinstance(self.action_space, spaces.Discrete)
         self.mask_format = MaskFormat(self.action_space)
@@ -205,9 +190,7 @@ class Agent(_Declaring):
 
         self.compiled = self.is_learning = self._is_unsettled = False
         self._clock, self._history = history.new_clock(1.0), history.new_history()
-        for name, value in (
-            {name: each.default for name, each in settings.items()} | given
-        ).items():
+        for name, value in settings.items():
             setattr(self, name, value)
         self.check_settings()
         self._clock["scale"] = max(1.0, abs(self.initial_value))
@@ -221,8 +204,11 @@ class Agent(_Declaring):
         self._blocked = np.zeros((states, self.n_actions), bool)
         self._start_members(1)
 
-    if not TYPE_CHECKING:  # which makes up a constructor from the settings
+    if not TYPE_CHECKING:  # type checkers make these up from the annotations above
         __init__ = _init
+        env = property(
+            lambda self: self._env, doc="Where it learns; None after a load without one."
+        )
 
     def learn(
         self,
@@ -271,10 +257,9 @@ class Agent(_Declaring):
             ):
                 while (now < last).all():
                     until, last_episode = np.minimum(last, next_call).tolist()
-                    steps = min(pace.steps, until - self.num_timesteps)
                     self._is_unsettled = True
-                    with pace.timing(steps):
-                        path.run(self.num_timesteps + steps, last_episode)
+                    with pace.timing(lambda: self.num_timesteps):
+                        path.run(min(self.num_timesteps + pace.steps, until), last_episode)
                     self.interface.follow_statistics()
                     now = self._now()
                     show(int(now[unit] - begun[unit]))
@@ -348,7 +333,7 @@ class Agent(_Declaring):
         if self.is_learning:
             raise ValueError("Stop learning first: return False from the callback, then set_env.")
         self.interface = self.interface.moved_to(env)
-        self.env = env
+        self._env = env
 
     def save(self, path: PathLike) -> None:
         """Write the agent and its coder to exactly `path`, as an .npz archive."""
@@ -503,23 +488,29 @@ class Agent(_Declaring):
     def call_cached(self, entry: Callable[..., Any], *arguments: Any, like: Any = None) -> Any:
         """`call` with the reader, for arguments whose types never change."""
 
+        if bound := self._bound.get(entry):
+            try:
+                return bound(*arguments)
+            except NeedsRoom:
+                self.make_room()
+        self.check_reader(reader := self.interface.reader)
+
         def attempt() -> Any:
-            if entry not in self._bound:
-                self.check_reader(reader := self.interface.reader)
-                self._bound[entry] = bind(
-                    entry, self.learner, reader.kernel, like=like or arguments
-                )
+            self._bound[entry] = bind(entry, self.learner, reader.kernel, like=like or arguments)
             return self._bound[entry](*arguments)
 
         return self.with_room(attempt)
 
     def with_room(self, attempt: Callable[[], Any]) -> Any:
-        stuck_at = None
+        """`attempt()`, again after each `make_room` that it asks for."""
+        stuck_at, tries = -1, 0
         while True:
             try:
                 return attempt()
             except NeedsRoom:
-                if stuck_at == (stuck_at := self.num_timesteps):
+                tries = tries + 1 if stuck_at == self.num_timesteps else 1
+                stuck_at = self.num_timesteps
+                if tries > 3:
                     raise RuntimeError("has_room is still False after make_room.") from None
                 self.make_room()
 
@@ -565,12 +556,6 @@ class Agent(_Declaring):
         vars(self).update(writable(state), is_learning=False)
         self.rebuild_kernels()
 
-    def _interface_of(self, env: Any, given: dict[str, Any]) -> Interface:
-        features = given.get("features", "auto")
-        return interface_of(
-            env, "raw" if self.needs == "nothing" and features == "auto" else features
-        )
-
     def _check_needs(self) -> None:
         name = type(self).__name__
         if self.needs == "table" and not self.interface.is_table:
@@ -610,12 +595,12 @@ class Agent(_Declaring):
             log,
             fixed_length(self.n_actions),
             self.n_actions - 1 if self.has_menu else 2**63 - 1,
-            self._blocked,
+            self._blocked.view(np.int8),
             self._step_sizes(self.coder.mean_squared_length),
             self.coder.mean_squared_length,
             # Where the features cannot add up to a constant, the initial value is added to the sum.
             0.0 if self.coder.evenly_active else self.initial_value,
-            getattr(self.coder, "step_scales", None),
+            self.coder.step_scales,
         )
         return 0, self.gamma, stream, self._clock, self.exploration.kernel, core
 
@@ -656,34 +641,8 @@ class Agent(_Declaring):
         return VectorPath(self, seed) if vector else SinglePath(self, seed, compiled)
 
 
-LinearAgent = Agent
-
-
 def _counts(least: int, **given: int | None) -> np.ndarray:
     counts = (
         NO_LIMIT if n is None else whole_number(k, n, least, NO_LIMIT) for k, n in given.items()
     )
     return np.fromiter(counts, np.int64)
-
-
-def _positional(settings: Mapping[str, Setting]) -> list[str]:
-    return ["learning_rate", "gamma"][: ("learning_rate" in settings) * (1 + ("gamma" in settings))]
-
-
-def _constructor(kind: type[Agent]) -> Callable[..., None]:
-    """An `__init__` whose signature lists the settings of `kind`."""
-
-    def __init__(self: Agent, env: Any, *arguments: Any, **settings: Any) -> None:
-        self._init(env, *arguments, **settings)
-
-    parameter = inspect.Parameter
-    settings = declared.__wrapped__(kind, Setting)
-    hints = {k: v for base in kind.__mro__[::-1] for k, v in inspect.get_annotations(base).items()}
-    parameters = [parameter(name, parameter.POSITIONAL_OR_KEYWORD) for name in ("self", "env")]
-    for name, each in settings.items():
-        by_place = name in _positional(settings)
-        how = parameter.POSITIONAL_OR_KEYWORD if by_place else parameter.KEYWORD_ONLY
-        hint = hints.get(name, parameter.empty)
-        parameters.append(parameter(name, how, default=each.default, annotation=hint))
-    __init__.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return __init__

@@ -8,7 +8,6 @@ import numpy as np
 from gym_features.agents.exploration import NO_MASK, EpsilonGreedy, Exploration, as_exploration
 from gym_features.agents.linear.base import Agent
 from gym_features.agents.linear.choosing import first_best
-from gym_features.agents.linear.declaring import setting
 from gym_features.agents.linear.learner import Learner
 from gym_features.agents.linear.policies import Following
 from gym_features.agents.linear.predicting import (
@@ -16,6 +15,7 @@ from gym_features.agents.linear.predicting import (
     choose_for_point,
     choose_for_points,
 )
+from gym_features.agents.linear.settings import setting
 from gym_features.agents.linear.single_path import Translator
 from gym_features.agents.linear.values import State
 from gym_features.coders.base import Coder
@@ -23,6 +23,12 @@ from gym_features.coders.layout import BadObservation
 from gym_features.jit import bind
 
 DEFAULT_EXPLORATION = EpsilonGreedy(0.1, end=0.01, steps=100_000)
+
+
+def _act_in_own_way(agent: Learner, state: State) -> int:
+    action = agent.act(state)
+    agent.evaluate(state)  # which a rule may go on to read
+    return action
 
 
 class ControlAgent(Agent):
@@ -65,6 +71,15 @@ class ControlAgent(Agent):
     def greedy(agent: Learner, state: State) -> int:
         """The action for `predict(deterministic=True)`."""
         return first_best(agent.evaluate(state))
+
+    @staticmethod
+    def act_on_values(agent: Learner, state: State) -> int:
+        return agent.explore(state.action_values)
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if cls.act is not ControlAgent.act:
+            cls.act_on_values = staticmethod(_act_in_own_way)  # type: ignore[method-assign]
 
     def decode_action(self, number: int) -> Any:
         """The environment's action for the rule's. Override it if they are not Discrete."""

@@ -1,96 +1,19 @@
-"""What an agent's class declares: its settings, and the arrays that are made and saved for it."""
+"""The arrays that an agent's class declares, which are then made, saved and restored for it."""
 
-import functools
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from gym_features.agents.linear.settings import declared
 from gym_features.agents.linear.values import ActionValues, StateValues
-from gym_features.checks import flag, number, whole_number
+from gym_features.checks import number
 from gym_features.coders.base import check_feature_count
 from gym_features.jit import view
 
 MAX_WEIGHTS = 2**28
 # No sound update is this many times the largest reward.
 _DIVERGED = 1e12
-_CHECKS: dict[type, tuple[Any, ...]] = {
-    bool: (flag,),
-    int: (whole_number, -(2**62), 2**62),
-    float: (number,),
-}
-
-
-class Setting:
-    """An argument of the constructor, which is checked whenever it is set. See `setting`."""
-
-    def __init__(
-        self,
-        default: Any,
-        check: Callable[..., Any] | None = None,
-        *limits: Any,
-        usual: Callable[[Any], Any] | None = None,
-        compiled: bool = True,
-        once: bool = False,
-    ) -> None:
-        if check is None and type(default) not in _CHECKS:
-            raise TypeError(f"A setting's default must be a number or a bool, not {default!r}.")
-        self.check, *self.limits = (check, *limits) if check else _CHECKS[type(default)]
-        self.default, self.usual, self.once = default, usual, once
-        self.compiled = compiled and type(default) in _CHECKS
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __set__(self, agent: Any, value: Any) -> None:
-        if self.once and self.name in vars(agent):
-            raise ValueError(f"{self.name} cannot change once the agent is made. Make another.")
-        if value is None and self.usual:
-            value = self.usual(agent)
-        if not (value is None and self.default is None):
-            value = self.check(self.name, value, *self.limits)
-        vars(agent).update({self.name: value, "_is_unsettled": True})
-        agent.rebuild_kernels()
-
-    if TYPE_CHECKING:  # without __get__, reading is an ordinary attribute look-up
-
-        def __get__(self, agent: Any, owner: type | None = None) -> Any: ...
-
-
-def setting(default: Any, check: Callable[..., Any] | None = None, *limits: Any, **how: Any) -> Any:
-    """Declare an argument of the constructor. It is saved, and can be set later too.
-
-    Args:
-        default: If it is a number or a bool, a rule can read the setting as `agent.name`.
-        check: `check(name, value, *limits)` returns the value or raises. Left out, any value of
-            the default's type will do.
-        usual: Gives the value for an agent, in place of None.
-        compiled: False keeps a number from the rule.
-        once: Whether only the constructor may set it.
-    """
-    return Setting(default, check, *limits, **how)
-
-
-class Fixed:
-    """A setting that an algorithm does not have. It may be given only the value that runs."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, agent: Any, owner: type | None = None) -> Any:
-        return self if agent is None else self.value
-
-    def __set__(self, agent: Any, value: Any) -> None:
-        if value != self.value:
-            raise ValueError(f"{type(agent).__name__} has no use for {self.name}. Leave it out.")
-
-
-def fixed(value: Any) -> Any:
-    """Take an inherited setting out of the constructor, and hold it at `value`."""
-    return Fixed(value)
 
 
 class Declared:
@@ -282,13 +205,6 @@ class PerEpisode(Declared):
         shape = self.shape(agent) if callable(self.shape) else self.shape
         lengths = shape if isinstance(shape, tuple) else (shape,)
         return tuple(getattr(agent, n) if isinstance(n, str) else n for n in lengths)
-
-
-@functools.cache
-def declared(kind: type, what: type) -> dict[str, Any]:
-    """A class's declarations of one type, by name, those of its bases first."""
-    members = {name: each for base in kind.__mro__[::-1] for name, each in vars(base).items()}
-    return {name: each for name, each in members.items() if isinstance(each, what)}
 
 
 def main_table(kind: type) -> Table | None:

@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gym_features.agents.linear.choosing import Explorer, Schedule, apply_mask
-from gym_features.agents.linear.declaring import Declared, Setting, Table, declared, main_table
+from gym_features.agents.linear.choosing import Explorer, Schedule
+from gym_features.agents.linear.declaring import Declared, Table, main_table
 from gym_features.agents.linear.history import History
 from gym_features.agents.linear.members import IDLE, Members
-from gym_features.agents.linear.values import State, Step
+from gym_features.agents.linear.settings import Setting, declared
+from gym_features.agents.linear.values import State, Step, ceiling
 from gym_features.jit import is_ours, kernel, view, with_first
 from gym_features.jit.randomness import standard_normal, uniform
 
 # The static methods of an agent's class that are compiled, and become methods of its `Learner`.
 PLAYING_HOOKS = ("act", "greedy", "action_value", "action_values", "state_value")
-HOOKS = (*PLAYING_HOOKS, "rule", "end_episode", "has_room", "ratio", "shift_old_value")
+HOOKS = (*PLAYING_HOOKS, "rule", "end_episode", "has_room")
+_ALL_HOOKS = (*HOOKS, "act_on_values", "ratio", "shift_old_value")
 
 
 class Core(NamedTuple):
@@ -71,9 +73,12 @@ class Learner:
 
     def evaluate(self, state: State) -> np.ndarray:
         """Fill in and give `state.action_values`, with -inf for the masked actions."""
-        self.action_values(state, state.action_values)
-        apply_mask(state.action_values, state.legal)
-        return view(state.action_values)
+        values = state.action_values
+        self.action_values(state, values)
+        if len(state.legal):
+            for action in range(len(values)):
+                values[action] = min(values[action], ceiling(state.legal[action]))
+        return view(values)
 
     def explore(self, values: np.ndarray) -> int:
         """An action for these values, by the setting `exploration`."""
@@ -92,9 +97,15 @@ class Learner:
     def next_action(self, t: Step) -> int:
         """A': choose it now, before the update. It is the action that will be taken."""
         episode = self.core.members.episodes[self.member]
-        if episode.action == IDLE:
-            chosen = self.act(t.next)
-            episode.action = chosen if episode.given == IDLE else episode.given
+        return self.take(self.act(t.next)) if episode.action == IDLE else episode.action
+
+    def choose(self, t: Step) -> int:
+        """A quicker `next_action`, for when `evaluate(t.next)` has just run and still holds."""
+        return self.take(self.act_on_values(t.next))
+
+    def take(self, action: int) -> int:
+        episode = self.core.members.episodes[self.member]
+        episode.action = action if episode.given == IDLE else episode.given
         return episode.action
 
     def of(self, member: int) -> "Learner":
@@ -108,7 +119,7 @@ class Learner:
 
 
 _COMMON = {name: each for name, each in vars(Learner).items() if not name.startswith("__")}
-RESERVED = {*_COMMON, *Learner.__annotations__, *HOOKS, "begin", "fits"}
+RESERVED = {*_COMMON, *Learner.__annotations__, *_ALL_HOOKS, "begin", "fits"}
 
 
 class Blueprint(NamedTuple):
@@ -155,7 +166,7 @@ def _hooks(kind: type, names: tuple[str, ...]) -> tuple[tuple[str, Callable[...,
 
 def _blueprint(kind: type) -> Blueprint:
     forms = tuple((name, each.form()) for name, each in declared(kind, Declared).items())
-    return Blueprint(_hooks(kind, HOOKS), compiled_settings(kind), forms)
+    return Blueprint(_hooks(kind, _ALL_HOOKS), compiled_settings(kind), forms)
 
 
 def _new_class(owner: type, title: str, blueprint: Blueprint, own: dict[str, Declared]) -> type:
@@ -173,7 +184,7 @@ def _new_class(owner: type, title: str, blueprint: Blueprint, own: dict[str, Dec
         members[job] = _all_of([each[job] for each in upkeep if job in each])
     name = f"{owner.__name__}{title}"
     members |= {"__module__": owner.__module__, "__qualname__": f"{owner.__qualname__}.{title}"}
-    struct = type(name, (namedtuple(name, fields),), {**members, "__slots__": ()})
+    struct = type(name, (namedtuple("Fields", fields),), {**members, "__slots__": ()})
     for member in members.values():
         if inspect.isfunction(member) and is_ours(member.__module__):
             kernel(member)

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from gym_features.agents.exploration import Boltzmann
 from gym_features.agents.linear.base import Agent
 from gym_features.agents.linear.control import ControlAgent
-from gym_features.agents.linear.declaring import Derived, PerEpisode, Setting
+from gym_features.agents.linear.declaring import Derived, PerEpisode
 from gym_features.agents.linear.learner import Learner
 from gym_features.agents.linear.policies import (
     ILLEGAL,
@@ -23,10 +23,11 @@ from gym_features.agents.linear.policies import (
     Policy,
     Tabled,
 )
+from gym_features.agents.linear.settings import Setting
 from gym_features.agents.linear.single_path import Translator
 from gym_features.agents.linear.values import State
 from gym_features.checks import float_array, one_of
-from gym_features.envs.exact import policy_table
+from gym_features.envs.compiled.table import policy_table
 from gym_features.jit.randomness import GOLDEN_STEP
 
 _SOFTMAX = Boltzmann(1.0)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gym_features.agents.linear import history
-from gym_features.agents.linear.declaring import Fixed, Setting, declared
+from gym_features.agents.linear.settings import Fixed, Setting, declared
 from gym_features.agents.registry import refuse_unknown
 from gym_features.storage import PathLike, read_agent, reading, write_agent
 from gym_features.wrappers.interface import Interface
@@ -49,4 +49,4 @@ def _from_format_1(settings: dict[str, Any], known: Any, interface: Interface) -
     is_graded = coder.output_space.dtype.kind == "f" and coder.kind != "linear"
     if is_graded and settings.get("trace") == "replacing":
         settings["trace"] = "accumulating"
-    return settings
+    return {**settings, "features": "linear" if coder.kind == "linear" else "auto"}

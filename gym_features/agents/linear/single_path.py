@@ -13,13 +13,14 @@ from gym_features.coders import Coder
 from gym_features.coders.layout import BadObservation
 from gym_features.envs.compiled.simulation import Simulation, is_unpatched, simulation_of
 from gym_features.jit import bind
-from gym_features.wrappers.boundary import reset_env, step_env
+from gym_features.wrappers.boundary import checked_step, explained, reset_env
 from gym_features.wrappers.coding import CODINGS, Coding
 from gym_features.wrappers.interface import Interface
 from gym_features.wrappers.masks import KEY, MaskReader
 from gym_features.wrappers.stack import layers
 
 _FLOAT32 = np.dtype(np.float32)
+_NUMBERS, _FLAGS = {float, int, np.float64, np.float32}, {bool, np.bool_}
 _WRITTEN = np.zeros(0, _FLOAT32)
 # Examples of `step_one`'s later arguments. The observation is strided, so that any layout will do.
 STEP_TYPES = (np.zeros(1), np.zeros(4, _FLOAT32)[::2], NO_MASK, 0.0, False, False, IDLE)
@@ -44,6 +45,8 @@ class Stepped(Protocol):
 
     def check_reader(self, coder: Coder) -> None: ...
 
+    def make_room(self) -> None: ...
+
     def with_room(self, attempt: Callable[[], Any]) -> Any: ...
 
     def call_cached(self, entry: Callable[..., Any], *arguments: Any) -> Any: ...
@@ -51,7 +54,8 @@ class Stepped(Protocol):
 
 def is_our_coding(layer: Any) -> bool:
     """Whether a kernel can stand in for this wrapper."""
-    return type(layer) in CODINGS.values() and is_unpatched(layer, Coding) and is_unpatched(layer)
+    is_ours = isinstance(layer, Coding) and type(layer) in CODINGS.values()
+    return is_ours and is_unpatched(layer, Coding) and is_unpatched(layer)
 
 
 def find_simulation(env: Any, coder: Coder) -> Simulation | None:
@@ -136,8 +140,21 @@ class SinglePath:
         steps, episodes = steps - steps_made, episodes - episodes_made
         while steps > 0:
             if action != IDLE:
-                taken = self.action if translate else action + first_action
-                observation, reward, terminated, truncated, info = step_env(env, taken)
+                # This is `step_env`, with a short cut for results that are plain already.
+                try:
+                    result = env.step(self.action if translate else action + first_action)
+                except (TypeError, ValueError) as error:
+                    raise explained(error) from error.__cause__
+                match result:
+                    case (observation, reward, terminated, truncated, info) if (
+                        type(reward) in _NUMBERS
+                        and type(terminated) in _FLAGS
+                        and type(truncated) is bool
+                        and type(info) is dict
+                    ):
+                        pass
+                    case _:
+                        observation, reward, terminated, truncated, info = checked_step(result)
                 steps -= 1
             elif episodes > 0:
                 observation, info = self.first or reset_env(env)
@@ -153,6 +170,7 @@ class SinglePath:
             try:
                 action = take_in(seen, legal, reward, terminated, truncated, IDLE)
             except NeedsRoom:
+                agent.make_room()
                 outcome = seen, legal, reward, terminated, truncated, IDLE
                 action = agent.with_room(lambda: self._bind_step()(*outcome))  # noqa: B023
                 take_in = self._bind_step()

@@ -19,9 +19,7 @@ class NeedsRoom(Exception):
 
 class BadReward(ValueError):
     def __init__(self, *_: object) -> None:
-        super().__init__(
-            "The environment gave a reward that is NaN or infinite: it must be a number."
-        )
+        super().__init__("The environment's reward must be a finite number, not NaN or infinite.")
 
 
 class Encoder(Protocol):
@@ -93,10 +91,10 @@ def meet(
         count = coder.activate(point, members.rows[member, side], members.values[member, side])
         _keep_point(members.points, member, side, point)
     if masked:
-        allowed = False
+        kept, allowed = members.legal[member, side], False
         for action in range(len(agent.core.actions)):
-            members.legal[member, side, action] = legal[action]
-            allowed |= legal[action] != 0
+            kept[action] = entry = legal[action] != 0
+            allowed |= entry
         if not allowed:
             raise NoLegalAction
     episode.side, episode.active, episode.masked = side, count, masked
@@ -142,17 +140,19 @@ def _kept_point(points: np.ndarray | None, member: int, side: int, empty: np.nda
 @kernel
 def note_mask(agent: Learner, state: State) -> None:
     """Remember what was forbidden, for planning and for `predict`."""
-    if len(state.legal):
-        clock, blocked = agent.clock[0], agent.core.blocked
-        forbids = varies = False
-        for action in range(len(agent.core.actions)):
-            forbidden = state.legal[action] == 0
-            forbids |= forbidden
-            if len(blocked):
-                varies |= blocked[state.rows[0], action] > forbidden
-                blocked[state.rows[0], action] = forbidden
-        clock.masked |= forbids
-        clock.masks_vary |= varies
+    clock, blocked, actions = agent.clock[0], agent.core.blocked, len(agent.core.actions)
+    if len(state.legal) and len(blocked):
+        remembered, as_before = blocked[state.rows[0]], 1
+        for action in range(actions):
+            as_before &= remembered[action] ^ state.legal[action]
+        if not as_before:
+            clock.masked = True
+            for action in range(actions):
+                clock.masks_vary |= remembered[action] == state.legal[action] == 1
+                remembered[action] = 1 - state.legal[action]
+    elif len(state.legal) and not clock.masked:
+        for action in range(actions):
+            clock.masked |= state.legal[action] == 0
 
 
 @kernel
@@ -165,9 +165,8 @@ def checked_action(agent: Learner, state: State, action: int) -> int:
 
 
 @kernel
-def check_room(agent: Learner) -> None:
-    """Raise NeedsRoom unless every member can take one more step."""
-    count = len(agent.core.members.episodes)
+def check_room(agent: Learner, count: int) -> None:
+    """Raise NeedsRoom unless each of the `count` members can take one more step."""
     fits = agent.core.history.has_room(agent.clock[0].episodes + count) and agent.has_room(count)
     for member in range(count):
         fits &= agent.of(member).fits()
@@ -196,11 +195,11 @@ def _take_in(
 
 def run_world(agent: Learner, coder: Encoder, world: World, steps: int, episodes: int) -> None:
     """The compiled path: learn until the clock shows `steps` steps or `episodes` episodes."""
-    agent = agent.of(0)  # a constant, which the compiler can use
+    agent, one = agent.of(0), np.int64(1)  # constants, which the compiler can use
     clock, action = agent.clock[0], agent.core.members.episodes[0].action
     point, legal = world.observation, world.legal
     while clock.steps < steps and clock.episodes < episodes:
-        check_room(agent)
+        check_room(agent, one)
         if action == IDLE:
             world.reset()
             action = begin(agent, coder, point, legal)
@@ -223,7 +222,7 @@ def step_one(
 
     `observation` is empty if it is in `point` already. Copying it here is quicker than in NumPy.
     """
-    check_room(agent)
+    check_room(agent, np.int64(1))
     for index in range(len(observation)):
         point[index] = observation[index]
     return _take_in(agent, coder, point, legal, reward, terminated, truncated, given)
@@ -240,7 +239,7 @@ def step_members(
     truncated: np.ndarray,
 ) -> None:
     """The Gym path for the chosen members of a vector environment."""
-    check_room(agent)
+    check_room(agent, len(chosen))
     for member in range(len(chosen)):
         if chosen[member]:
             own = agent.of(member)

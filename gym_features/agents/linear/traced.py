@@ -3,8 +3,8 @@
 from typing import Any
 
 from gym_features.agents.linear.base import Agent
-from gym_features.agents.linear.declaring import setting
 from gym_features.agents.linear.learner import Learner
+from gym_features.agents.linear.settings import setting
 from gym_features.agents.linear.traces import NOT_BINARY, TRACES, TRUE_ONLINE
 from gym_features.agents.linear.values import State, value_of
 from gym_features.checks import number, one_of
@@ -33,7 +33,9 @@ class Traced(Agent):
         trace_tolerance: A trace is dropped only once it is smaller than this.
     """
 
-    trace_decay: float = setting(0.0, number, 0, 1)
+    trace_decay: float = setting(
+        0.0, number, 0, 1, usual=lambda agent: type(agent).trace_decay.default
+    )
     trace: str | None = setting(None, one_of, TRACES, usual=_usual_trace)
     trace_tolerance: float = setting(1e-3, number, 0, 1, compiled=False)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gym_features.agents.exploration import NO_MASK
 from gym_features.agents.linear.members import IDLE
-from gym_features.agents.linear.single_path import Stepped
+from gym_features.agents.linear.single_path import Stepped, Translator
 from gym_features.agents.linear.stepping import step_members
 from gym_features.agents.playing.stream import Stream
 from gym_features.coders.layout import BadObservation
@@ -29,21 +29,20 @@ class VectorPath:
 
     def run(self, steps: int, episodes: int) -> None:
         """Learn until the agent's clock shows `steps` steps or `episodes` episodes."""
-        stream, clock = self.stream, self.agent.learner.clock
+        agent, stream = self.agent, self.stream
+        clock, numbers = agent.learner.clock, agent.learner.core.members.episodes["action"]
+        translate, first_action = agent.translator(), agent.first_action
         while (now := clock.item())[0] < steps and now[1] < episodes:
-            t = stream.step(self._actions())
+            # An idle member is about to be reset, and ignores its action.
+            actions = self._translated(translate, numbers) if translate else np.maximum(numbers, 0)
+            t = stream.step(actions + first_action if first_action and not translate else actions)
             self._take_in(self.everyone, t.points, t.masks, t.rewards, t.terminated, t.truncated)
             if t.restarted:
                 self._take_in(t.ended, stream.points, stream.masks, *self.no_outcome)
 
-    def _actions(self) -> np.ndarray:
-        """An idle member is about to be reset, and ignores its action."""
-        agent, stream = self.agent, self.stream
-        numbers = agent.learner.core.members.episodes["action"]
-        if not (translate := agent.translator()):
-            return np.maximum(numbers, 0) + agent.first_action
-        actions = np.zeros((len(numbers), *agent.action_space.shape), agent.action_space.dtype)
-        actions += agent.first_action
+    def _translated(self, translate: Translator, numbers: np.ndarray) -> np.ndarray:
+        space, stream = self.agent.action_space, self.stream
+        actions = np.full((len(numbers), *space.shape), getattr(space, "start", 0), space.dtype)
         for member, observation in enumerate(self.layout.members(stream.observations)):
             if numbers[member] != IDLE:
                 mask = NO_MASK if stream.masks is None else stream.masks[member]

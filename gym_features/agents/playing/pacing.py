@@ -17,10 +17,10 @@ class Pace:
         self.steps = 256
 
     @contextmanager
-    def timing(self, planned: int) -> Iterator[None]:
-        began = time.perf_counter()
+    def timing(self, steps_made: Callable[[], int]) -> Iterator[None]:
+        before, began = steps_made(), time.perf_counter()
         yield
-        rate = planned / max(time.perf_counter() - began, 1e-9)
+        rate = (steps_made() - before) / max(time.perf_counter() - began, 1e-9)
         self.steps = int(min(max(rate * _STRETCH_SECONDS, 1), 8 * self.steps))
 
 

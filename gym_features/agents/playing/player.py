@@ -41,8 +41,9 @@ def compiled_player(
             play_some = bind(play_world, agent.settled().player, *fixed, like=(scores, 0))
             try:
                 while finished < episodes:
-                    with pace.timing(pace.steps):
-                        finished += play_some(scores[finished:], pace.steps)
+                    rest = scores[finished : finished + pace.steps]  # no more can be reached
+                    with pace.timing(rest["length"].sum):
+                        finished += play_some(rest, pace.steps)
             except BadObservation:
                 raise agent.coder.layout.explain(world.observation) from None
             return scores
