@@ -1,6 +1,7 @@
 """What `gym-features compare` costs beside the learning itself. Linux or macOS.
 
-python benchmarks/comparison.py speed    1,000 runs, on one core and on two (needs a quiet machine)
+python benchmarks/comparison.py cost     a study of 3,000 short runs, against loops written by hand
+python benchmarks/comparison.py speed    the same, and on two cores (needs a quiet machine)
 python benchmarks/comparison.py scale    10,000 runs: memory, resuming and the report
 """
 
@@ -15,18 +16,35 @@ from typing import NamedTuple
 
 from harness import duration, show
 
-BARE = """
-import sys, time
-from gym_features.experiments.recipes import recipe_for
-coding, learning = {"tilings": 8, "tiles": 8}, 0
-recipe = recipe_for("MountainCar-v0", "sarsa", steps=100_000, settings=coding)
-recipe.make_agent(0).learn(1)
-for seed in range(int(sys.argv[1])):
-    agent = recipe.make_agent(seed)
-    began = time.process_time()
-    agent.learn(recipe.steps)
-    learning += time.process_time() - began
+RATES = [round(0.1 * n, 1) for n in range(1, 11)]
+DECAYS = [round(0.1 * n, 1) for n in range(10)]
+# The same runs as the study's, the winner's second turn included, written as loops by hand.
+BARE = f"""
+import itertools, sys, time
+import gymnasium as gym
+import gym_features as gf
+env = gf.TileCoding(gym.make("MountainCar-v0"), tilings=8, tiles=8)
+gf.agents.Sarsa(env).learn(1)
+learning = 0
+for rate, decay in [*itertools.product({RATES}, {DECAYS}), (1.0, 0.9)]:
+    for seed in range(int(sys.argv[1])):
+        agent = gf.agents.Sarsa(env, rate, trace_decay=decay, seed=seed)
+        began = time.process_time()
+        agent.learn(episodes=50).episode_returns.mean()
+        learning += time.process_time() - began
 print(learning)
+"""
+STUDY = f"""
+envs = ["MountainCar-v0"]
+measure = "online"
+training_episodes = 50
+tuned = false
+[agents.sarsa]
+coder = "tiles"
+tilings = 8
+tiles = 8
+learning_rate = {RATES}
+trace_decay = {DECAYS}
 """
 # The coordinator prints its own peak memory, which leaves out the workers'.
 MEASURED = """
@@ -62,35 +80,34 @@ def compare(folder, name, text, workers):
     return python(MEASURED, "compare", file, "--out", folder / name, "--workers", workers)
 
 
-def speed(folder, runs):
-    compare(folder, "warm-up", SWEEP.format(seeds=2, steps=1000), 1)
-    text = SWEEP.format(seeds=runs, steps=100_000)
-    bare = python(BARE, runs)
-    one, two = compare(folder, "one", text, 1), compare(folder, "two", text, 2)
+def cost(folder, runs, cores=1):
+    seeds = runs // 100
+    text = f"seeds = {seeds}{STUDY}"
+    python(BARE, 1)  # fills the kernel cache
+    bare, one = python(BARE, seeds), compare(folder, "one", text, 1)
+    extra = (
+        f"{one.cpu / bare.cpu - 1:+.0%} on the script, {one.cpu / bare.printed - 1:+.0%} on `learn`"
+    )
     rows = [
         ("the `learn` calls alone", duration(bare.printed), "", ""),
         ("a script that only learns", duration(bare.cpu), duration(bare.wall), ""),
-        (
-            "compare, 1 worker",
-            duration(one.cpu),
-            duration(one.wall),
-            f"{one.cpu / bare.cpu - 1:+.0%} on the script, "
-            f"{one.cpu / bare.printed - 1:+.0%} on `learn` alone",
-        ),
-        (
-            "compare, 2 workers",
-            duration(two.cpu),
-            duration(two.wall),
-            f"{one.wall / two.wall:.2f}x 1 worker",
-        ),
+        ("compare, 1 worker", duration(one.cpu), duration(one.wall), extra),
     ]
-    show(f"{runs:,} runs of 100,000 SARSA steps on MountainCar", ("", "CPU", "Wall", ""), rows)
+    if cores > 1:
+        two = compare(folder, "two", text, cores)
+        gain = f"{one.wall / two.wall:.2f}x 1 worker"
+        rows.append((f"compare, {cores} workers", duration(two.cpu), duration(two.wall), gain))
+    show(f"{runs:,} runs of 50 SARSA episodes on MountainCar", ("", "CPU", "Wall", ""), rows)
+
+
+def speed(folder, runs):
+    cost(folder, runs, cores=2)
 
 
 def scale(folder, runs):
     grid = GRID.format(rates=[round(0.05 * n, 2) for n in range(1, 12)])
     rows = []
-    for count in (runs, 10 * runs):
+    for count in (runs // 3, 10 * runs // 3):
         # 99 settings and the winner's second turn.
         text = SWEEP.format(seeds=count // 100, steps=1000) + grid
         first = compare(folder, f"runs-{count}", text, 2)
@@ -107,8 +124,8 @@ def scale(folder, runs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["speed", "scale"])
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("part", choices=["cost", "speed", "scale"])
+    parser.add_argument("--runs", type=int, default=3000)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        {"speed": speed, "scale": scale}[options.part](Path(scratch), options.runs)
+        {"cost": cost, "speed": speed, "scale": scale}[options.part](Path(scratch), options.runs)

@@ -199,7 +199,7 @@ def test_evaluation_along_the_way_changes_nothing_that_sb3_learns():
     ("env", "agents"),
     [
         ("Blackjack-v1", {"sb3-ppo": {}, "sb3-dqn": {}, "dqn": {}}),
-        ("Pendulum-v1", {"sb3-dqn": {"coder": "tiles", "tilings": 2}, "sb3-a2c": {}}),
+        ("Pendulum-v1", {"sb3-dqn": {"coder": "tiles", "tilings": 2}, "sb3-a2c": {"n_envs": 4}}),
         ("Pendulum-v1", {"sb3-sac": {"learning_starts": 55, "batch_size": 4}}),
         ("CartPole-v1", {"stable_baselines3:A2C": {"policy": "MlpPolicy", "device": "cpu"}}),
     ],

@@ -25,7 +25,8 @@ def test_a_list_is_a_grid():
     assert (rates, entry.axes, plan.run_count) == ([0.1, 0.3], ["learning_rate"], 90)
 
 
-def test_n_envs_is_not_taken_for_a_misspelling():
+def test_a_setting_is_not_taken_for_a_misspelt_key():
+    checked(SMALLEST + 'coder = "fourier"\norder = 2')
     (setup,) = checked(TOP + "[agents.sb3-a2c]\nn_envs = 2").setups.values()
     assert setup.recipe().agent_settings["n_envs"] == 2
 
@@ -96,7 +97,7 @@ def test_other_ways_of_saving_and_typing_give_the_same_runs(saved):
     ("text", "message"),
     [
         (SMALLEST.replace("seeds", "seed"), "Did you mean 'seeds'"),
-        (SMALLEST.replace("learning_rate", "learing_rate"), "Did you mean 'learning_rate'"),
+        (SMALLEST.replace("learning_rate", "learing_rate"), "Did you mean learning_rate"),
         (SMALLEST.replace("sarsa", "sarsaa"), "Did you mean 'sarsa'"),
         (SMALLEST.replace("MountainCar", "MountinCar"), "MountainCar"),
         (SMALLEST + 'coders = "tiles"', "Did you mean 'coder'"),
@@ -118,6 +119,7 @@ def test_other_ways_of_saving_and_typing_give_the_same_runs(saved):
         ("score_range = [0, -1]\n" + SMALLEST, "a bad score, a good score"),
         (TOP + "[agents.sb3-sac]", "needs continuous actions"),
         (SMALLEST + "gamma = []", "lists no values"),
+        (SMALLEST + "episodes = 5", "above the first [table]"),
         (SMALLEST + "steps = 5", "above the first [table]"),
         (SMALLEST + "tilings = 4\n[codings.tiles]\ntilings = 8", "also set by [codings.tiles]"),
         (TOP + "[codings.tiles]\n[agents.random]", "No agent takes [codings.tiles]"),

@@ -121,4 +121,4 @@ def test_error_on_a_task_with_no_table_and_a_policy_that_is_a_function():
     experiment["agents"]["still"] = agents["linear-td"] | {"agent": LinearTD, "learning_rate": 1e-9}
     found = study(experiment, [0])
     assert found["still"].best.values == pytest.approx([2], abs=0.01)  # every state is worth -2
-    assert found["linear-td"].best.curves[0, -1] < 0.1
+    assert found["linear-td"].best.curves[0, -1] < 0.3

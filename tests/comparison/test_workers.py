@@ -180,8 +180,9 @@ def test_a_cluster_with_no_shared_folder_survives_the_loss_of_a_worker(start, la
     assert_same_as_one_worker()
 
     write_experiment(pause=1000)
-    before, command = len(starts()), start(*COMPARE, "--scheduler", address)
-    wait_for(lambda: len(starts()) > before)
+    Path("log").write_text("")
+    command = start(*COMPARE, "--scheduler", address)
+    wait_for(starts)
     command.terminate()
     wait_for(lambda: has_ended(starts()[-1][0]))
 

@@ -51,6 +51,8 @@ _KEYS = ("envs", "agents", "codings", "seeds", "baseline", "tuned", *_SHARED_KEY
 _ENV_KEYS = ("id", "arguments", *_SHARED_KEYS)
 _AGENT_KEYS = ("agent", "envs", "codings", "tuned")
 _EXAMPLES = {"envs": 'envs = ["MountainCar-v0"]', "agents": "[agents.sarsa]", "seeds": "seeds = 30"}
+# One value of these is a list, but how deep depends on the space.
+_LAYOUTS = ("centers", "edges", "policy", "behavior")
 _MOST_PROBLEMS = 10
 
 
@@ -109,7 +111,7 @@ class _Checker:
         entries = []
         for contender in field:
             place = f"{_heading('agents', contender.entry.agent)} on {contender.task.name}"
-            with self._noting(place), grid.pointing_out_brackets(contender.settings):
+            with self._noting(place), _explaining_refusals(contender.settings):
                 entries.append(self._entry(contender))
         if not self.problems:
             with self._noting("The experiment"):
@@ -344,17 +346,34 @@ def _score_range(ends: Any, judging: Judging) -> list[float] | None:
 def _agent_settings(table: dict[str, Any], maker: Any) -> dict[str, Any]:
     settings = {key: value for key, value in table.items() if key not in _AGENT_KEYS}
     parameters = parameters_of(maker)
-    for key in settings:
-        if key in ("seed", "seeds", "steps") or (key in _KEYS and key not in parameters):
-            shared = "seeds" if key == "seed" else key
-            raise ValueError(f"All contenders share {shared}. Set it above the first [table].")
-        is_near = difflib.get_close_matches(key.lower(), (*_AGENT_KEYS, "coder"), cutoff=0.8)
-        if is_near and key not in (*parameters, "n_envs"):
-            one_of("key", key, (*_AGENT_KEYS, "coder"))
+    if shared := sorted(settings.keys() & {"seed", "seeds", "steps"}):
+        raise _shared("seeds" if shared[0] == "seed" else shared[0])
     # Where another library's agent takes text, "none" may be one of its words.
     is_ours = hasattr(maker, "agent_name")
     words = [n for n, each in parameters.items() if isinstance(each.default, str) and not is_ours]
     return grid.with_none(settings, keeping=("coder", *words))
+
+
+@contextmanager
+def _explaining_refusals(table: dict[str, Any]) -> Iterator[None]:
+    """A setting that the agent refuses may be a key of the experiment, or a grid by mistake."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        keys = (*_AGENT_KEYS, "coder")
+        for name in (name for name in table if repr(name) in str(error) and name not in keys):
+            if name in _KEYS:
+                raise _shared(name) from None
+            if difflib.get_close_matches(name.lower(), keys, cutoff=0.8):
+                one_of("key", name, keys)
+        if listed := [n for n in _LAYOUTS if n in str(error) and isinstance(table.get(n), list)]:
+            cure = f"A list is a grid: one value of {listed[0]} needs another pair of brackets."
+            raise ValueError(f"{error} {cure}") from None
+        raise
+
+
+def _shared(key: str) -> ValueError:
+    return ValueError(f"All contenders share {key}. Set it above the first [table].")
 
 
 def _candidate(

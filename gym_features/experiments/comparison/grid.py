@@ -4,14 +4,11 @@ import itertools
 import json
 import math
 from collections.abc import Container, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any
 
 # One value of these is itself a list, which is easily typed where it would be taken for a grid.
 _LIST_DEPTH = dict.fromkeys(("low", "high", "periodic", "keys", "net_arch", "action_bounds"), 1)
 _LIST_DEPTH |= {"groups": 2, "offsets": 2}
-# So is one of these, but how deep depends on the space, so only a refusal shows the mistake.
-_LAYOUTS = ("centers", "edges", "policy", "behavior")
 
 
 def grid_size(table: Mapping[str, Any]) -> int:
@@ -27,19 +24,6 @@ def grid_points(table: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Each combination, by dotted name."""
     choices = _choices(table)
     return (dict(zip(choices, each, strict=True)) for each in itertools.product(*choices.values()))
-
-
-@contextmanager
-def pointing_out_brackets(table: Mapping[str, Any]) -> Iterator[None]:
-    """Add the cure to the refusal of a layout that was taken apart as a grid."""
-    try:
-        yield
-    except ValueError as error:
-        for name in _LAYOUTS:
-            if name in str(error) and isinstance(table.get(name), list):
-                cure = f"A list is a grid: one value of {name} needs another pair of brackets."
-                raise ValueError(f"{error} {cure}") from None
-        raise
 
 
 def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
