@@ -15,6 +15,7 @@ from gym_features.agents.lstd import LSTD
 from gym_features.agents.n_step_sarsa import NStepSarsa
 from gym_features.agents.n_step_td import NStepTD
 from gym_features.agents.q_learning import QLearning
+from gym_features.agents.replay_q import ReplayQ
 from gym_features.agents.sarsa import Sarsa
 from gym_features.agents.sweeping import PrioritizedSweeping
 from gym_features.lazy import lazy_exports
@@ -38,6 +39,7 @@ __all__ = [
     "PrioritizedSweeping",
     "QLearning",
     "RandomNoise",
+    "ReplayQ",
     "Sarsa",
 ]
 

@@ -1,0 +1,1 @@
+"""The store of experience, and the compiled network that learns from it."""
