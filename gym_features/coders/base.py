@@ -22,24 +22,29 @@ MAX_FIELD_NUMBERS = 2**24
 class ByKind(Mapping[str, Any]):
     """Classes by their coder's kind. Of two with one kind, the later definition counts.
 
-    Kinds are read when they are asked for, since cloudpickle fills a class in after making it.
+    Kinds are read at the next look-up, since cloudpickle fills a class in after making it.
     """
 
     def __init__(self, kind_of: Callable[[Mapping[str, Any]], str | None]) -> None:
         self.classes: list[type] = []
         self._kind_of = kind_of
 
+    def add(self, new: type) -> None:
+        self.classes.append(new)
+        vars(self).pop("_known", None)
+
+    @cached_property
     def _known(self) -> dict[str, type]:
         return {kind: each for each in self.classes if (kind := self._kind_of(vars(each)))}
 
     def __getitem__(self, kind: str) -> Any:
-        return self._known()[kind]
+        return self._known[kind]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._known())
+        return iter(self._known)
 
     def __len__(self) -> int:
-        return len(self._known())
+        return len(self._known)
 
 
 CODERS = ByKind(lambda members: members.get("kind"))
@@ -66,7 +71,7 @@ class Coder:
     step_scales: np.ndarray | None = None
 
     def __init_subclass__(cls) -> None:
-        CODERS.classes.append(cls)
+        CODERS.add(cls)
 
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,10 @@ class Layout:
                 return observation.astype(float)
         if kind in self._integers or (kind is tuple and self._is_row(observation)):
             return np.array(observation, float, ndmin=1)
-        flat = flatten(self.space, observation)
+        if self._integers and kind is np.ndarray and observation.dtype is _INDEX:
+            flat = observation[..., None]
+        else:
+            flat = flatten(self.space, observation)
         if flat.ndim > 2 and not any_axes:
             if flat.size != len(flat) * self.size:
                 raise ValueError(
@@ -72,7 +75,7 @@ class Layout:
                     f"Give grid.reshape(-1, {self.size}), and reshape the result."
                 )
             flat = flat.reshape(-1, self.size)
-        return flat if flat.dtype == _FLOAT32 else flat.astype(float, copy=False)
+        return flat if flat.dtype is _FLOAT32 else flat.astype(float, copy=False)
 
     def points(self, observation: Any) -> tuple[np.ndarray, bool]:
         """One observation or a batch as a matrix of points, and whether it was a batch."""
@@ -171,50 +174,56 @@ def _dimensions(leaf: Any) -> list[np.ndarray]:
 
 def flatten(space: Any, value: Any) -> np.ndarray:
     """Members of `space` as an array of shape (..., dimensions), in whatever dtype they have."""
-    if getattr(getattr(value, "dtype", None), "kind", "") == "O":  # a pandas column of arrays, say
-        value = value.tolist()
-    if space.shape is not None:
-        return _flatten_array(space.shape, value)
+    if (shape := space.shape) is not None:
+        return _flatten_array(shape, value)
     keys = parts_of(space)
+    if hasattr(value, "dtype") and value.dtype.kind == "O":  # a pandas column of dicts, say
+        value = value.tolist()
     if isinstance(value, list) and value and isinstance(value[0], dict | tuple):
-        values = list(map(list, zip(*(_parts(space, member) for member in value), strict=True)))
+        values = list(map(list, zip(*(_parts(keys, member) for member in value), strict=True)))
     elif isinstance(value, tuple) or hasattr(value, "keys"):
-        values = _parts(space, value)
+        values = _parts(keys, value)
     else:
         return _flatten_array((sum(math.prod(leaf.shape) for leaf in leaves_of(space)),), value)
-    parts = []
-    for (key, part), each in zip(keys.items(), values, strict=True):
-        try:
-            parts.append(flatten(part, each))
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"Under {key!r}: {error}") from None
-    leading = [part.shape[:-1] for part in parts]
-    if len(set(leading)) > 1:
-        if len(set(map(math.prod, leading))) > 1:
-            raise ValueError(f"The parts are batches of different lengths: {leading}.")
-        parts = [part.reshape(*max(leading, key=len), part.shape[-1]) for part in parts]
-    return np.concatenate(parts, axis=-1)
+    parts: list[np.ndarray] = []
+    try:
+        for part in keys.values():
+            parts.append(flatten(part, values[len(parts)]))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Under {list(keys)[len(parts)]!r}: {error}") from None
+    try:
+        return np.concatenate(parts, axis=-1)
+    except ValueError:  # plain numbers leave it open whether an axis of length 1 is a batch's
+        leading = [part.shape[:-1] for part in parts]
+    if len(set(map(math.prod, leading))) > 1:
+        raise ValueError(f"The parts are batches of different lengths: {leading}.")
+    shape = max(leading, key=len)
+    return np.concatenate([part.reshape(*shape, part.shape[-1]) for part in parts], axis=-1)
 
 
-def _parts(space: Any, value: Any) -> list[Any]:
-    keys = parts_of(space)
-    if isinstance(space, spaces.Tuple) and isinstance(value, tuple):
-        if len(value) != len(keys):
-            raise _shape_error((len(keys),), (len(value),))
-    elif missing := [key for key in keys if not (hasattr(value, "keys") and key in value)]:
-        raise ValueError(f"The observation lacks the keys {missing} of {space}.")
-    return [value[key] for key in keys]
+def _parts(keys: Mapping[Any, Any], value: Any) -> list[Any]:
+    if isinstance(value, tuple) and len(value) != len(keys):
+        raise _shape_error((len(keys),), (len(value),))
+    try:
+        return [value[key] for key in keys]
+    except (LookupError, TypeError):
+        missing = [key for key in keys if not (hasattr(value, "keys") and key in value)]
+        raise ValueError(f"The observation lacks the keys {missing} of its space.") from None
 
 
 def _flatten_array(shape: tuple[int, ...], value: Any) -> np.ndarray:
     try:
         array = np.asarray(value)
+        if array.dtype.kind == "O":  # a pandas column of arrays, say
+            array = np.array(array.tolist())
     except ValueError:
         raise ValueError(f"Expected numbers of shape {shape}, but their lengths differ.") from None
     if array.dtype.kind not in "fiub":
         raise TypeError(f"Expected numbers of shape {shape}, not {reprlib.repr(value)}.")
+    if array.shape == shape:
+        return array.reshape(-1)
     size, leading = math.prod(shape), array.ndim - len(shape)
-    if leading >= 0 and array.shape[leading:] == shape:
+    if leading > 0 and array.shape[leading:] == shape:
         return array.reshape(*array.shape[:leading], size)
     if size == 1:  # plain numbers
         return array[..., None]

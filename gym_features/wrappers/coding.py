@@ -115,7 +115,7 @@ class Coding(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        CODINGS.classes.append(cls)
+        CODINGS.add(cls)
 
     def __init__(self, env: gym.Env, **settings: Any) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, **plain(settings))
