@@ -63,7 +63,7 @@ class Demonstrations:
         episodes = 0
         if self.episode_starts is not None:
             vars(self)["episode_starts"] = starts = checked_starts(self.episode_starts)
-            episodes = np.count_nonzero(starts)
+            episodes = int(starts.sum())
         for name in ("last_observations", "terminated"):
             if name in given and (count := _length(vars(self)[name], name)) != episodes:
                 raise ValueError(

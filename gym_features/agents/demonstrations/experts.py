@@ -77,7 +77,8 @@ class Teacher:
     """
 
     def __init__(self, expert: Any, env: Any) -> None:
-        self._expert = expert = _own_expert(env) if expert is None else _as_expert(expert)
+        expert = _own_expert(env) if expert is None else _as_expert(expert)
+        self._expert: Any = expert
         self.policy = Policy(expert, env) if hasattr(expert, "predict") else None
         self._reads_state, self._core = isinstance(expert, StateExpert), env.unwrapped
         self._coding = None
@@ -137,7 +138,8 @@ class Teacher:
         if self._coding is None:
             return scene.observations.batch(scene.points.copy())
         space, raw = self._raw_space, self._each(scene, range(scene.size))
-        return concatenate(space, raw, create_empty_array(space, scene.size))
+        batch: Any = create_empty_array(space, scene.size)
+        return concatenate(space, raw, batch)
 
 
 def _own_expert(env: Any) -> StateExpert:

@@ -174,18 +174,19 @@ class Rollout(Scene):
     def _point_of(self, observation: Any) -> np.ndarray:
         return self.observations.checked_one(observation, self.count, _SOURCE)[0]
 
-    def _log(self, step: tuple[Any, ...]) -> None:
-        """Steps are packed now and then, so as not to keep objects for each."""
-        if len(self._pending) == 1024:
-            self._blocks, self._pending = [*self._blocks, _joined(self._pending)], []
-        self._pending.append(step)
-        self.count += len(step[0])
-
     def _clear_log(self) -> None:
         self._blocks: list[list[np.ndarray]] = []
         self._pending: list[tuple[Any, ...]] = []
         self._last: dict[int, np.ndarray] = {}
         self._finished: list[Any] = []
+
+    def _log(self, step: tuple[Any, ...]) -> None:
+        """Steps are packed now and then, so as not to keep objects for each."""
+        if len(self._pending) == 1024:
+            self._blocks.append(_joined(self._pending))
+            self._pending.clear()
+        self._pending.append(step)
+        self.count += len(step[0])
 
 
 def _joined(blocks: list[Any]) -> list[np.ndarray]:

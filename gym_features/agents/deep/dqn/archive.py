@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import json
+import os
 import zipfile
 from contextlib import nullcontext
 from pathlib import Path
@@ -47,7 +48,7 @@ def located(path: Source) -> Any:
 def saved_attributes(path: Any) -> dict[str, Any]:
     """A saved DQN's attributes. Those that are not plain data are left as SB3 encoded them."""
     with (
-        nullcontext(path) if isinstance(path, io.IOBase) else Path(path).open("rb") as file,
+        Path(path).open("rb") if isinstance(path, str | os.PathLike) else nullcontext(path) as file,
         reading(path),
         zipfile.ZipFile(file) as archive,
     ):

@@ -89,7 +89,7 @@ class CodedLinear(nn.Module):
         """Under a trace or an export this uses torch alone: NumPy's results would be constants."""
         flat = observations.reshape(-1, self.n_inputs).to(self.weight.device)
         is_recorded = torch.jit.is_tracing() or torch.compiler.is_compiling()
-        inputs = None if is_recorded else self.inputs(flat.detach().numpy())
+        inputs: Any = None if is_recorded else self.inputs(flat.detach().numpy())
         collector = None if is_recorded else self.row_gradient
         rows = (self.weight if collector is None else self.weight.detach()).t()
         if isinstance(self.layout, Amounts):

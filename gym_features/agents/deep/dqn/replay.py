@@ -97,18 +97,12 @@ class Replay(Rebinding, ReplayBuffer):
         # A lean buffer shares observations between steps, so its oldest step is half overwritten.
         lean = other.optimize_memory_usage
         order = np.arange(other.pos - other.size() + (lean and other.full), other.pos)
-        reached = (
-            (other.observations, (order + 1) % self.buffer_size)
-            if lean
-            else (other.next_observations, order)
-        )
-        count = len(order)
+        count, later = len(order), other.observations if lean else other.next_observations
+        names = {"observations", "actions", "rewards", "dones", "timeouts", "next_masks"}
         copies = [
-            (self.observations, other.observations, order),
-            (self.next_observations, *reached),
+            (vars(self)[name], vars(other)[name], order) for name in names & vars(other).keys()
         ]
-        for name in {"actions", "rewards", "dones", "timeouts", "next_masks"} & vars(other).keys():
-            copies.append((getattr(self, name), getattr(other, name), order))
+        copies.append((self.next_observations, later, (order + lean) % self.buffer_size))
         for target, source, rows in copies:
             for ours, theirs in _pairs(target, source):
                 if ours.shape != theirs.shape:
@@ -121,7 +115,7 @@ class Replay(Rebinding, ReplayBuffer):
         self._unranked = count
         # SB3's buffers do not mark where `learn` began again, but the observations jump there.
         for reached, seen in _pairs(self.next_observations, self.observations):
-            jumps = (reached[:count][:-1] != seen[1:count]).any(axis=tuple(range(2, seen.ndim)))
+            jumps = np.any(reached[:count][:-1] != seen[1:count], axis=tuple(range(2, seen.ndim)))
             cuts = np.nonzero(jumps & (self.dones[:count][:-1] == 0))
             self.dones[cuts] = self.timeouts[cuts] = 1
         self.cut_episodes()

@@ -53,8 +53,9 @@ class Watched(VecEnvWrapper):
         if last is None and reader.method:
             last = self.masks  # the nearest that is known: a worker resets before it can be asked
         self.masks = reader.read_all(np.where(dones, self._core.reset_infos, infos))
-        mixed = last is not None and self.masks is not None
-        self.reached_masks = np.where(dones[:, None], last, self.masks) if mixed else last  # type: ignore[arg-type]
+        if last is not None and self.masks is not None:
+            last = np.where(dones[:, None], last, self.masks)
+        self.reached_masks = last
         return outcome
 
     def _checking(self, call: Callable[..., Any], *arguments: Any) -> Any:
