@@ -36,7 +36,7 @@ def reset_env(env: gym.Env, **arguments: Any) -> tuple[Any, dict[str, Any]]:
 def step_env(env: gym.Env, action: Any) -> Outcome:
     """`env.step(action)`, with a finite Python number as its reward and bools as its flags."""
     try:
-        result = env.step(action)
+        result: Any = env.step(action)
     except (TypeError, ValueError) as error:
         raise explained(error) from error.__cause__
     if type(result) is tuple and len(result) == 5:
