@@ -67,7 +67,7 @@ def explained(error: Exception) -> Exception:
     if method not in _FORMS or not (isinstance(layer, gym.Wrapper) or is_vector(layer)):
         return error
     count = 5 if method == "step" else 2
-    if not re.search(rf"cannot unpack|to unpack \(expected {count}", str(error)):
+    if not re.match(rf"cannot unpack|[a-z ]+ to unpack \(expected {count}", str(error)):
         return error
     clearer = ValueError(f"{_FORMS[method]}, but {type(layer).__name__} found otherwise: {error}.")
     return clearer.with_traceback(error.__traceback__)

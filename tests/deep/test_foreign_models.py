@@ -99,3 +99,10 @@ def test_masks_are_read_from_each_member_of_a_batched_environment():
     envs = CompiledVectorEnv(OneWay, 3)
     shown = record_demonstrations(envs, MaskablePPO("MlpPolicy", OneWay(), seed=0), steps=30)
     assert (shown.actions == shown.observations % 4).all()
+
+
+def test_a_controller_gives_the_box_actions_of_an_agent_with_no_coder():
+    agent = gf.agents.BehaviorCloning(gym.make("Pendulum-v1"), seed=0)
+    expected = agent.predict(np.array([1, 0, 0.5]), deterministic=True)[0]
+    assert gf.controller(agent)([1, 0, 0.5]).tolist() == expected.tolist()
+    assert expected.shape == (1,)
