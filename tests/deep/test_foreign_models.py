@@ -102,7 +102,8 @@ def test_masks_are_read_from_each_member_of_a_batched_environment():
 
 
 def test_a_controller_gives_the_box_actions_of_an_agent_with_no_coder():
-    agent = gf.agents.BehaviorCloning(gym.make("Pendulum-v1"), seed=0)
+    agent = gf.agents.BehaviorCloning(gym.make("Pendulum-v1"), lambda x: x[:1], updates=1, seed=0)
+    agent.learn(10)
     expected = agent.predict(np.array([1, 0, 0.5]), deterministic=True)[0]
     assert gf.controller(agent)([1, 0, 0.5]).tolist() == expected.tolist()
     assert expected.shape == (1,)

@@ -355,8 +355,8 @@ def test_bounds_can_be_given_by_key():
         gf.TileCoding(Sampler(space), low={"pressure": 1e5}, high={"pressure": 2e5})
     with pytest.raises(ValueError, match="Did you mean 'flows'"):
         gf.TileCoding(Sampler(space), low={"flow": 0})
-    with pytest.raises(ValueError, match="Under 'pressure'"):
-        coder.encode({"pressure": [1.0, 2.0], "flows": [0, 0]})
+    with pytest.raises(ValueError, match="Under 'flows'"):
+        coder.encode({"pressure": 1.0, "flows": [0, 0, 0]})
 
 
 def test_a_released_file_keeps_its_statistics_and_its_menu():
