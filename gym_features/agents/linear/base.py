@@ -452,7 +452,7 @@ class Agent(Configurable):
         self.check_settings()
         for name, each in declared(type(self), Declared).items():
             self.stored[name] = each.fitted(self, self.stored[name])
-        return self._struct(self._members, self._stream, self.stored)
+        return self._struct(self._common(self._members, self._stream, self._history), self.stored)
 
     @cached_property
     def player(self) -> Learner:
@@ -467,7 +467,7 @@ class Agent(Configurable):
             name: each.fitted(self, (self.stored | own)[name])
             for name, each in declared(type(self), Declared).items()
         }
-        return self._struct(members, self._predict_stream, stored)
+        return self._struct(self._common(members, self._predict_stream, None), stored)
 
     def twin_for_playing(self, seed: int) -> Self:
         """An agent that shares all that is learnt, but explores with its own random numbers."""
@@ -583,11 +583,11 @@ class Agent(Configurable):
         streams = {"stream": self._stream, "predict_stream": self._predict_stream}
         return {"blocked": self._blocked, **streams}
 
-    def _struct(self, members: Members, stream: np.ndarray, stored: dict[str, Any]) -> Learner:
+    def _struct(self, common: tuple[Any, ...], stored: dict[str, Any]) -> Learner:
         kind = type(self)
         settings = (getattr(self, name) for name in compiled_settings(kind))
         own = (stored[name] for name in declared(kind, Declared))
-        return learner_class(kind)(*self._common(members, stream, self._history), *settings, *own)
+        return learner_class(kind)(*common, *settings, *own)
 
     def _common(self, members: Members, stream: np.ndarray, log: history.History | None) -> Any:
         core = Core(

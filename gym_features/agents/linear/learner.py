@@ -64,6 +64,11 @@ class Learner:
     def n_actions(self) -> int:
         return len(self.core.actions)
 
+    @property
+    def is_learning(self) -> bool:
+        """False in `predict` and while the agent is evaluated."""
+        return self.core.history is not None
+
     def random(self) -> float:
         """A uniform number in [0, 1), from the agent's seed."""
         return uniform(self.stream)

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -26,6 +25,7 @@ from gym_features.agents.linear.policies import (
 from gym_features.agents.linear.settings import Setting
 from gym_features.agents.linear.single_path import Translator
 from gym_features.agents.linear.values import State
+from gym_features.agents.playing import policies as playing
 from gym_features.checks import float_array, one_of
 from gym_features.envs.compiled.table import policy_table
 from gym_features.jit.randomness import GOLDEN_STEP
@@ -163,8 +163,11 @@ class PredictionAgent(Agent):
         """Whether it is an agent of ours that a kernel can stand in for."""
         if not (isinstance(policy, ControlAgent) and policy.has_stock_predict):
             return False
-        spaces = (policy.action_space, policy.coder.input_space.shape)
-        return self.has_menu and spaces == (self.action_space, self.coder.input_space.shape)
+        ours, theirs = (
+            (each.action_space, each.coder.input_space.shape, each.preprocessing, each.others)
+            for each in (self.interface, policy.interface)
+        )
+        return self.has_menu and ours == theirs and not self.interface.normalizes
 
     def _following(self) -> OnPolicy | OffPolicy | InPython:
         if not self._in_kernel:
@@ -204,7 +207,7 @@ class PredictionAgent(Agent):
         points, batched = layout.points(observation)
         members = layout.members(observation) if batched else [observation]
         pairs = zip(members, self.legal_rows(masks, len(points)), strict=True)
-        rows = np.array([self._as_row(_ask(policy, *pair), pair[1]) for pair in pairs])
+        rows = np.array([self._as_row(self._ask(role, *pair), pair[1]) for pair in pairs])
         return rows if batched else rows[0]
 
     def _as_row(self, answer: Any, mask: np.ndarray) -> np.ndarray:
@@ -235,7 +238,7 @@ class PredictionAgent(Agent):
     def _act(self, observation: Any, mask: np.ndarray, stream: np.ndarray) -> Any:
         """An action of a `policy` that is code, or uniform over actions that are not Discrete."""
         if _is_code(self.policy):
-            action = _ask(self.policy, observation, mask)
+            action = self._ask("policy", observation, mask)
         else:
             stream += GOLDEN_STEP
             self._sampled_space.seed(int(stream[0]))
@@ -252,6 +255,18 @@ class PredictionAgent(Agent):
             raise ValueError(ILLEGAL)
         return action
 
+    def _ask(self, role: str, observation: Any, mask: np.ndarray) -> Any:
+        """The action or the probabilities that a policy which is code gives."""
+        policy, given = getattr(self, role), mask if mask.size else None
+        if not hasattr(policy, "predict"):
+            return policy(observation)
+        is_random = isinstance(policy, PredictionAgent) or role == "behavior"
+        if is_random and isinstance(policy, ControlAgent | PredictionAgent) and policy.has_menu:
+            return policy.action_probabilities(observation, given)
+        if role not in self._bound:
+            self._bound[role] = playing.Policy(policy, self.env)
+        return self._bound[role].act(observation, given)
+
     def _draw(self, probabilities: np.ndarray, stream: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):  # a softmax of their logarithms draws by them
             return _SOFTMAX.choose(np.log(probabilities), 0, stream) + self.first_action
@@ -259,16 +274,6 @@ class PredictionAgent(Agent):
     @functools.cached_property
     def _sampled_space(self) -> spaces.Space:
         return copy.deepcopy(self.action_space)
-
-
-def _ask(policy: Any, observation: Any, mask: np.ndarray) -> Any:
-    if not hasattr(policy, "predict"):
-        return policy(observation)
-    takes_mask = mask.size and "action_masks" in inspect.signature(policy.predict).parameters
-    masks = {"action_masks": mask} if takes_mask else {}
-    if isinstance(policy, PredictionAgent) and policy.has_menu:
-        return policy.action_probabilities(observation, **masks)
-    return np.asarray(policy.predict(observation, deterministic=True, **masks)[0])[()]
 
 
 def _missing(role: str, observation: Any) -> Any:
