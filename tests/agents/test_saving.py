@@ -133,7 +133,7 @@ def rewritten(saved, path, header=None, **arrays):
         ({"weights": np.array([print], object)}, "damaged"),
         ({"header": {"version": 99}}, "newer"),
         ({"header": {"format": "other"}}, "not an agent"),
-        ({"header": {"agent": "os.system"}}, "Unknown saved agent"),
+        ({"header": {"name": "os.system"}}, "no agent named"),
         ({"header": {"settings": {"gamma": 7}}}, "gamma"),
     ],
 )

@@ -21,7 +21,7 @@ class Pace:
         before, began = steps_made(), time.perf_counter()
         yield
         rate = (steps_made() - before) / max(time.perf_counter() - began, 1e-9)
-        self.steps = int(min(max(rate * _STRETCH_SECONDS, 1), 8 * self.steps))
+        self.steps = int(min(max(rate * _STRETCH_SECONDS, 1), 64 * self.steps))
 
 
 def check_callback(callback: Any) -> None:
