@@ -19,7 +19,7 @@ def reproduce(
 ) -> None:
     """Run a classic experiment, print its numbers beside the reference, and draw its figure."""
     if name is None:
-        rows = [(name, summary) for name, (_, summary) in reproductions.REPRODUCTIONS.items()]
+        rows = [(name, entry.summary) for name, entry in reproductions.REPRODUCTIONS.items()]
         return _print_table(("Name", "Shows"), rows)
     from gym_features.experiments.plots import save_figure
 

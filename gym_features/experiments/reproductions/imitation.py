@@ -8,11 +8,10 @@ import numpy as np
 
 from gym_features.agents.deep.imitation.cloning import BehaviorCloning
 from gym_features.agents.deep.imitation.dagger import DAgger
-from gym_features.agents.demonstrations.data import Demonstrations, record_demonstrations
-from gym_features.experiments.plots import draw_band, new_figure
-from gym_features.experiments.reproductions import Reproduction, Row
+from gym_features.agents.demonstrations.data import Demonstrations
+from gym_features.agents.demonstrations.recording import record_demonstrations
+from gym_features.experiments.reproductions.reproduction import Curves, Reproduction, over_seeds
 from gym_features.experiments.runner import run_each
-from gym_features.experiments.statistics import estimate
 
 TEST_EPISODES = 300
 # Member i of a batch is seeded with seed + i, so the batches of different runs must lie apart.
@@ -37,7 +36,8 @@ class Task:
 
     def demonstrations(self, episodes: int, **options: Any) -> Demonstrations:
         seed = 2 * self.seed * SEED_SPACING
-        return record_demonstrations(self.env(episodes), episodes=episodes, seed=seed, **options)
+        env = self.env(episodes)
+        return record_demonstrations(env, episodes=episodes, seed=seed, partial=False, **options)
 
     def clone(self, shown: Demonstrations, **settings: Any) -> BehaviorCloning:
         return BehaviorCloning(self.env(), seed=self.seed, updates=UPDATES, **settings).fit(shown)
@@ -66,7 +66,7 @@ class Task:
         return {CRASHES: 100 * crashes / TEST_EPISODES}
 
 
-def causal_confusion(runs: int = 10, seed: int = 0) -> Reproduction:
+def causal_confusion(seeds: range) -> Reproduction:
     """Clones of 100 episodes of CausalDriving, with and without the light, and two cures."""
     expected = {
         "with the light": "over 20",
@@ -75,7 +75,7 @@ def causal_confusion(runs: int = 10, seed: int = 0) -> Reproduction:
         "mask search by return": "under 5",
         "mask search by queries": "under 5",
     }
-    return _compare("Causal confusion", _causal_confusion, runs, seed, expected)
+    return _compare("Causal confusion", _causal_confusion, seeds, expected)
 
 
 def _causal_confusion(seed: int) -> dict[str, Measures]:
@@ -99,10 +99,10 @@ def _causal_confusion(seed: int) -> dict[str, Measures]:
     return results
 
 
-def drift(runs: int = 10, seed: int = 0) -> Reproduction:
+def drift(seeds: range) -> Reproduction:
     """Clones of 20 episodes of LaneKeeping: plain, with side cameras, and after a DAgger round."""
     expected = {"cloning": "over 50", "side cameras": "under 2", "DAgger, 1,500 labels": "under 2"}
-    return _compare("Drift", _drift, runs, seed, expected)
+    return _compare("Drift", _drift, seeds, expected)
 
 
 def _drift(seed: int) -> dict[str, Measures]:
@@ -115,10 +115,10 @@ def _drift(seed: int) -> dict[str, Measures]:
     }
 
 
-def memory(runs: int = 10, seed: int = 0) -> Reproduction:
+def memory(seeds: range) -> Reproduction:
     """Clones of 100 episodes of OccludedCrossing, with more and more memory."""
     expected = {"1 frame": "over 90", "32 frames": "under 5", "LSTM": "under 5"}
-    return _compare("Memory", _memory, runs, seed, expected)
+    return _compare("Memory", _memory, seeds, expected)
 
 
 def _memory(seed: int) -> dict[str, Measures]:
@@ -133,10 +133,10 @@ def _memory(seed: int) -> dict[str, Measures]:
     }
 
 
-def two_ways_round(runs: int = 10, seed: int = 0) -> Reproduction:
+def two_ways_round(seeds: range) -> Reproduction:
     """Clones of 300 episodes of ObstacleDriving, one for each head."""
     cures = dict.fromkeys(("mixture", "autoregressive", "latent"), "under 5")
-    return _compare("Two ways round", _two_ways_round, runs, seed, {"gaussian": "over 80", **cures})
+    return _compare("Two ways round", _two_ways_round, seeds, {"gaussian": "over 80", **cures})
 
 
 def _two_ways_round(seed: int) -> dict[str, Measures]:
@@ -149,24 +149,18 @@ def _two_ways_round(seed: int) -> dict[str, Measures]:
     return results
 
 
-def horizon(runs: int = 10, seed: int = 0) -> Reproduction:
+def horizon(seeds: range) -> Reproduction:
     """The summed steering error on LaneKeeping, where a car may drive on beside the road."""
-    costs = np.array(list(run_each(_horizon, range(seed, seed + runs))))
-    figure, axes = new_figure()
-    rows = []
-    for curves, name, theory in zip(
-        costs.swapaxes(0, 1), ("cloning", "DAgger"), (2, 1), strict=True
-    ):
-        exponent = estimate(np.polyfit(np.log(HORIZONS), np.log(curves.T), 1)[0])
-        rows.append(Row(f"{name}: fitted exponent", exponent, f"about {theory}"))
-        rows += [
-            Row(f"{name}: cost of {HORIZONS[at]} steps", estimate(curves[:, at])) for at in (0, -1)
-        ]
-        draw_band(axes, HORIZONS, curves, f"{name}: exponent {exponent.mean:.2f}", marker=".")
-    axes.set(xscale="log", yscale="log", xlabel="Horizon, steps", ylabel="Summed steering error")
-    axes.set_title("Cost against horizon")
-    axes.legend()
-    return Reproduction(rows, figure)
+    costs = dict(
+        zip(("cloning", "DAgger"), over_seeds(_horizon, seeds).swapaxes(0, 1), strict=True)
+    )
+    result = Reproduction(subplot_kw={"xscale": "log", "yscale": "log"})
+    for name, theory in (("cloning", 2), ("DAgger", 1)):
+        exponents = np.polyfit(np.log(HORIZONS), np.log(costs[name].T), 1)[0]
+        result.add(f"{name}: fitted exponent", exponents, f"about {theory}")
+    read = {f"cost of {steps} steps": steps for steps in HORIZONS[[0, -1]]}
+    labels = {"xlabel": "Horizon, steps", "ylabel": "Summed steering error"}
+    return result.plot(Curves(HORIZONS, costs), read, title="Cost against horizon", **labels)
 
 
 def _horizon(seed: int) -> list[np.ndarray]:
@@ -180,27 +174,18 @@ def _horizon(seed: int) -> list[np.ndarray]:
 
 
 def _compare(
-    title: str,
-    job: Callable[[int], dict[str, Measures]],
-    runs: int,
-    seed: int,
-    expected: Mapping[str, str],
+    title: str, job: Callable[[int], dict[str, Measures]], seeds: range, expected: Mapping[str, str]
 ) -> Reproduction:
     """Run `job` for each seed, and show every policy's share of crashes."""
-    results = list(run_each(job, range(seed, seed + runs)))
-    rows = [
-        Row(
-            f"{policy}: {measure}",
-            estimate([result[policy][measure] for result in results]),
-            expected.get(policy, "") if measure == CRASHES else "",
-        )
-        for policy, measures in results[0].items()
-        for measure in measures
-    ]
-    crashes = np.array([[measures[CRASHES] for measures in result.values()] for result in results])
-    figure, axes = new_figure()
-    bars = axes.barh(list(results[0]), crashes.mean(axis=0), color="#9ec3e6")
+    runs, result = list(run_each(job, seeds)), Reproduction()
+    for policy, measures in runs[0].items():
+        for measure in measures:
+            reference = expected.get(policy, "") if measure == CRASHES else ""
+            found = np.array([run[policy][measure] for run in runs])
+            result.add(f"{policy}: {measure}", found, reference)
+    crashes = np.array([[measures[CRASHES] for measures in run.values()] for run in runs])
+    axes = result.next_panel(xlabel="Episodes with a crash, % (a dot for each run)", title=title)
+    bars = axes.barh(list(runs[0]), crashes.mean(axis=0), color="#9ec3e6")
     axes.plot(crashes.T, range(len(bars)), "k.", markersize=4, clip_on=False)
-    axes.invert_yaxis()
-    axes.set(xlim=(0, 100), xlabel="Episodes with a crash, % (a dot for each run)", title=title)
-    return Reproduction(rows, figure)
+    axes.set(xlim=(0, 100), ylim=axes.get_ylim()[::-1])
+    return result

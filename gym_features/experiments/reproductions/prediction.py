@@ -1,124 +1,160 @@
-"""Predicting the values of the 1000-state random walk (Sutton and Barto, chapter 9)."""
+"""Predicting the values of a random walk (Sutton and Barto, chapters 7, 9 and 12)."""
 
-import functools
-from typing import Any, NamedTuple
-
-import gymnasium as gym
 import numpy as np
 
-from gym_features.agents.linear_td import LinearTD
-from gym_features.experiments.plots import draw_band, new_figure
-from gym_features.experiments.reproductions import Reproduction, Row
-from gym_features.experiments.reproductions.seeds import over_seeds
-from gym_features.experiments.statistics import estimate
-from gym_features.wrappers.coding import StateAggregation, TileCoding
+from gym_features.agents import LinearTD, NStepTD
+from gym_features.coders import FourierCoder, PolynomialCoder
+from gym_features.experiments.reproductions.reproduction import (
+    Curves,
+    Reproduction,
+    Settings,
+    each,
+    learning_curves,
+    over_seeds,
+    sweep,
+    task,
+)
+from gym_features.wrappers.coding import StateAggregation
 
-STATES = np.arange(1000)
-MONTE_CARLO, TD = 1.0, 0.0  # as values of lambda
-ERROR = "RMS error, by the on-policy distribution"
-CODINGS: dict[str, Any] = {
-    "one tiling": functools.partial(StateAggregation, bins=5),
-    "10 groups": functools.partial(StateAggregation, bins=10),
-    "50 groups": functools.partial(StateAggregation, bins=50),
-    "50 tilings": functools.partial(TileCoding, tilings=50, tiles=5),
-}
-
-
-class Study(NamedTuple):
-    coding: str
-    trace_decay: float
-    learning_rate: float
-    episodes: int
-    reference: float  # the error at the end
-    checkpoints: int = 1
-
-    def learn(self, seed: int) -> list[np.ndarray]:
-        """Every state's value at each checkpoint."""
-        env, codes = _coded_walk(self.coding)
-        settings: dict = {"trace_decay": self.trace_decay, "trace": "accumulating", "seed": seed}
-        agent = LinearTD(env, self.learning_rate, 1.0, **settings)
-        stretch = self.episodes // self.checkpoints
-        return [agent.learn(episodes=stretch).value(codes) for _ in range(self.checkpoints)]
-
-    def row(self, errors: np.ndarray) -> Row:
-        method = "Monte Carlo" if self.trace_decay else "TD(0)"
-        label = f"{self.coding}, {method}, step {self.learning_rate:g}, {self.episodes:,} episodes"
-        return Row(f"RMS error, {label}", estimate(errors[:, -1]), self.reference)
+WALK, STATES = "RandomWalk-v0", np.arange(1000)
+WEIGHTED_ERROR = {"envs": [WALK], "measure": "error", "weighting": "visits"}
+ERROR_AXES = {"xlabel": "Episodes", "ylabel": "RMS error, by the on-policy distribution"}
+TD = {"agent": LinearTD, "gamma": 1.0, "trace_decay": 0.0}
+MONTE_CARLO = TD | {"trace_decay": 1.0, "trace": "accumulating"}
+TILINGS = {"coder": "tiles", "tilings": 50, "tiles": 5}
+ORDERS = (5, 10, 20)
 
 
-def aggregation(runs: int = 10, seed: int = 0) -> Reproduction:
+def walk_aggregation(seeds: range) -> Reproduction:
     """Figures 9.1 and 9.2 (left): Monte Carlo and TD(0) settle on different staircases."""
-    walk = _walk()
-    figure, panels = new_figure(1, 2, sharey=True)
-    studies = {
-        "Monte Carlo (figure 9.1)": Study("10 groups", MONTE_CARLO, 2e-5, 100_000, 0.0554),
-        "TD(0) (figure 9.2)": Study("10 groups", TD, 2e-4, 100_000, 0.114),
-    }
-    rows = []
-    for axes, (title, study) in zip(panels, studies.items(), strict=True):
-        values = over_seeds(study.learn, runs, seed)
-        rows.append(study.row(_errors(values)))
-        axes.plot(STATES + 1, walk.true_values, color="tab:red", label="true value")
-        draw_band(axes, STATES + 1, values[:, -1], "learnt, in 10 groups")
-        axes.set(xlabel="State", title=title)
-    shares = panels[0].twinx()
+    walk, result = task(WALK).unwrapped, Reproduction(1, 2, sharey=True)
+    methods = {"Monte Carlo": (2e-5, 1.0), "TD(0)": (2e-4, 0.0)}
+    learnt = each(_values_of_groups, methods, seeds)
+    for name, figure, reference in zip(methods, ("9.1", "9.2"), (0.0554, 0.114), strict=True):
+        lines = {"true value": [walk.true_values], "learnt, in 10 groups": learnt[name]}
+        title = f"{name} (figure {figure})"
+        result.plot(Curves(STATES + 1, lines), xlabel="State", ylabel="Value", title=title)
+        squares = (learnt[name] - walk.true_values) ** 2 @ walk.on_policy_distribution
+        result.add(f"{name}: RMS error", np.sqrt(squares), reference)
+    shares = result.panels[0, 0].twinx()
     shares.fill_between(STATES + 1, walk.on_policy_distribution, color="grey", alpha=0.3)
     shares.set(ylabel="On-policy distribution", ylim=(0, None))
-    panels[0].set_ylabel("Value")
-    panels[0].legend(loc="upper left")
-    rows.append(Row("Mean length of an episode, exact", float(walk.expected_visits.sum()), 83.152))
-    return Reproduction(rows, figure)
+    return result
 
 
-def tilings(runs: int = 30, seed: int = 0) -> Reproduction:
+def _values_of_groups(method: tuple[float, float], seed: int) -> np.ndarray:
+    env, (step, decay) = StateAggregation(task(WALK), bins=10), method
+    agent = LinearTD(env, step, 1.0, trace_decay=decay, trace="accumulating", seed=seed)
+    return agent.learn(episodes=100_000).value(env.coder.encode(STATES))
+
+
+def walk_tilings(seeds: range) -> Reproduction:
     """Figure 9.10: 50 shifted tilings against one, all with tiles 200 states wide."""
-    figure, axes = new_figure()
-    studies = [
-        Study(coding, MONTE_CARLO, 1e-4, 5000, reference, checkpoints=50)
-        for coding, reference in (("one tiling", 0.115), ("50 tilings", 0.072))
-    ]
-    rows = _draw_curves(axes, studies, runs, seed)
-    axes.set(title="Monte Carlo (figure 9.10)", ylim=(0, None))
-    return Reproduction(rows, figure)
+    agent = MONTE_CARLO | {"learning_rate": 1e-4}
+    agents = {"one tiling": agent | _groups(5), "50 tilings": agent | TILINGS}
+    return Reproduction().plot(
+        _errors(agents, 5000, seeds),
+        read={"RMS error after 5,000 episodes": 5000},
+        references={"one tiling": [0.115], "50 tilings": [0.072]},
+        title="Monte Carlo (figure 9.10)",
+        **ERROR_AXES,
+    )
 
 
-def groups_or_tiles(runs: int = 30, seed: int = 0) -> Reproduction:
+def walk_groups(seeds: range) -> Reproduction:
     """50 groups of 20 against 50 tilings of width 200: tiles learn sooner, and are noisier."""
-    figure, panels = new_figure(1, 2)
-    cases = [(0.1, 100, (0.267, 0.099)), (0.01, 5000, (0.028, 0.034))]
-    rows = []
-    for axes, (step, episodes, references) in zip(panels, cases, strict=True):
-        studies = [
-            Study(coding, TD, step, episodes, reference, checkpoints=25)
-            for coding, reference in zip(("50 groups", "50 tilings"), references, strict=True)
-        ]
-        rows += _draw_curves(axes, studies, runs, seed)
-        axes.set(title=f"TD(0), step {step}", ylim=(0, None))
-    return Reproduction(rows, figure)
+    result = Reproduction(1, 2)
+    for step, episodes, groups, tilings in ((0.1, 100, 0.267, 0.099), (0.01, 5000, 0.028, 0.034)):
+        agent = TD | {"learning_rate": step}
+        agents = {"50 groups": agent | _groups(50), "50 tilings": agent | TILINGS}
+        result.plot(
+            _errors(agents, episodes, seeds),
+            read={f"RMS error, step {step}, {episodes:,} episodes": episodes},
+            references={"50 groups": [groups], "50 tilings": [tilings]},
+            title=f"TD(0), step {step}",
+            **ERROR_AXES,
+        )
+    return result
 
 
-def _draw_curves(axes: Any, studies: list[Study], runs: int, seed: int) -> list[Row]:
-    rows = []
-    for study in studies:
-        errors = _errors(over_seeds(study.learn, runs, seed))
-        episodes = np.linspace(0, study.episodes, study.checkpoints + 1)
-        draw_band(axes, episodes, np.insert(errors, 0, _errors(0.0), axis=1), study.coding)
-        rows.append(study.row(errors))
-    axes.set(xlabel="Episodes", ylabel=ERROR)
-    axes.legend()
-    return rows
+def walk_bases(seeds: range) -> Reproduction:
+    """Figure 9.5: Monte Carlo with cosines and with polynomials, each of three orders."""
+    agents = {}
+    for name, kind, step in (
+        ("polynomial", PolynomialCoder, 1e-4),
+        ("Fourier", FourierCoder, 5e-5),
+    ):
+        for order in ORDERS:
+            # The book's step multiplies the gradient. Ours is first divided by this length.
+            length = kind(space=task(WALK).observation_space, order=order).mean_squared_length
+            settings = {"coder": kind.kind, "order": order, "learning_rate": step * length}
+            agents[f"{name}, order {order}"] = MONTE_CARLO | settings
+    return Reproduction().plot(
+        _errors(agents, 5000, seeds),
+        read={"RMS error after 5,000 episodes": 5000},
+        title="Monte Carlo (figure 9.5)",
+        **ERROR_AXES,
+    )
 
 
-def _errors(values: Any) -> np.ndarray:
-    return np.sqrt((values - _walk().true_values) ** 2 @ _walk().on_policy_distribution)
+SHORT_WALK = {"id": WALK, "arguments": {"size": 19, "jump": 1}}
+FIRST_EPISODES = {"measure": "error", "training_episodes": 10, "checkpoints": 10}
+STEP_SIZES = (0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+N_STEPS = tuple(2**power for power in range(10))
+LAMBDAS = (0.0, 0.4, 0.8, 0.9, 0.95, 0.975, 0.99, 1.0)
+EARLY_ERROR: Settings = {"ylabel": "RMS error in the first 10 episodes", "ylim": (0.15, 0.55)}
 
 
-@functools.cache
-def _walk() -> Any:
-    return gym.make("gym_features/RandomWalk-v0").unwrapped
+def n_step_walk(seeds: range) -> Reproduction:
+    """Figure 7.2: n-step TD on the 19-state walk does best in between TD(0) and Monte Carlo."""
+    curves = _n_step_errors(SHORT_WALK, {}, seeds)
+    return Reproduction().sensitivity(curves, title="19 states (figure 7.2)", **EARLY_ERROR)
 
 
-@functools.cache
-def _coded_walk(coding: str) -> tuple[gym.Env, np.ndarray]:
-    env = CODINGS[coding](gym.make("gym_features/RandomWalk-v0"))
-    return env, env.coder.encode(STATES)
+def n_step_groups(seeds: range) -> Reproduction:
+    """Figure 9.2 (right): so it does on the 1000-state walk in 20 groups."""
+    curves = _n_step_errors({"id": WALK}, _groups(20), seeds)
+    return Reproduction().sensitivity(curves, title="20 groups (figure 9.2)", **EARLY_ERROR)
+
+
+def _n_step_errors(walk: Settings, coding: Settings, seeds: range) -> Curves:
+    agents = {f"n = {n}": {"agent": NStepTD, "gamma": 1.0, "n_steps": n} | coding for n in N_STEPS}
+    return sweep(FIRST_EPISODES | {"envs": {"walk": walk}}, agents, STEP_SIZES, seeds)
+
+
+def lambda_return(seeds: range) -> Reproduction:
+    """Figure 12.8: true online TD(lambda), which is the online algorithm, against the offline."""
+    agents = {f"lambda {x:g}": TD | {"trace_decay": x, "trace": "true_online"} for x in LAMBDAS}
+    online = sweep(FIRST_EPISODES | {"envs": {"walk": SHORT_WALK}}, agents, STEP_SIZES, seeds)
+    offline = dict(zip(agents, over_seeds(_offline_errors, seeds).swapaxes(0, 1), strict=True))
+    result = Reproduction(1, 2, sharey=True)
+    result.sensitivity(online, title="Online lambda-return", **EARLY_ERROR)
+    return result.sensitivity(Curves(STEP_SIZES, offline), title="Offline lambda-return")
+
+
+def _offline_errors(seed: int) -> np.ndarray:
+    """By lambda and step size: after each episode, states move to their lambda-returns."""
+    env, rng = task(WALK, size=19, jump=1).unwrapped, np.random.default_rng(seed)
+    decays, steps = np.meshgrid(LAMBDAS, STEP_SIZES, indexing="ij")
+    values, errors = np.zeros((19, *steps.shape)), []
+    for _ in range(10):
+        (state, _), path, ended = env.reset(), [], False
+        while not ended:
+            path.append(state)
+            state, reward, ended, _, _ = env.step(rng.integers(2))
+        targets = [reward]
+        for state in path[:0:-1]:
+            targets.append((1 - decays) * values[state] + decays * targets[-1])
+        for state, target in zip(path, reversed(targets), strict=True):
+            values[state] += steps * (target - values[state])
+        errors.append(np.sqrt(np.mean((values - env.true_values[:, None, None]) ** 2, axis=0)))
+    return np.mean(errors, axis=0)
+
+
+def _groups(count: int) -> Settings:
+    return {"coder": "aggregation", "bins": count}
+
+
+def _errors(agents: Settings, episodes: int, seeds: range) -> Curves:
+    budget = {"training_episodes": episodes, "checkpoints": 50}
+    return learning_curves(WEIGHTED_ERROR | budget, agents, seeds)
