@@ -156,7 +156,7 @@ def test_baird(name, sampled, expected, steps, rng):
     values = naive.BAIRD @ exact
     assert ours[f"RMS error: {expected}, at the end"] == approx(np.mean(values**2) ** 0.5)
     bellman_error = np.mean((0.99 * values[6] - values) ** 2) ** 0.5
-    assert ours[f"RMS projected Bellman error: {expected}, at the end"] == approx(bellman_error)
+    assert ours[f"RMS PBE: {expected}, at the end"] == approx(bellman_error)
     assert (bellman_error < 0.01) == (name == "baird-tdc")
 
 

@@ -58,7 +58,7 @@ def _expected(step: float, correction_step: float) -> np.ndarray:
 
 
 def _plot(result: Reproduction, weights: np.ndarray, title: str, xlabel: str) -> Reproduction:
-    # The features can express any values, so projecting the Bellman error changes nothing.
+    # The features can express any values, so the projected Bellman error (PBE) is the plain one.
     value_error, bellman_error = (
         np.sqrt(np.mean((weights @ rows.T) ** 2, axis=-1)) for rows in (FEATURES, TD_ERRORS)
     )
@@ -67,7 +67,7 @@ def _plot(result: Reproduction, weights: np.ndarray, title: str, xlabel: str) ->
         "w7": weights[..., 6],
         "w8": weights[..., 7],
         "RMS error": value_error,
-        "RMS projected Bellman error": bellman_error,
+        "RMS PBE": bellman_error,
     }
     curves = Curves(np.arange(0, STEPS + 1, INTERVAL), lines)
     return result.plot(curves, {f"{title}, at the end": STEPS}, title=title, xlabel=xlabel)

@@ -153,7 +153,7 @@ def access_control(seeds: range) -> Reproduction:
     learnt = over_seeds(_learn_queue, seeds)
     values = learnt[:, 1:].reshape(len(seeds), -1, len(PAYMENTS), 2)  # run, free, priority, action
     result, free = Reproduction(1, 2), "Free servers"
-    result.add("Learnt average reward", learnt[:, 0])
+    result.add("Learnt average reward", learnt[:, 0], "2.647 around the best policy")
     axes = result.next_panel(xlabel=free, ylabel="Payment", title="Share of runs that accept")
     accepting = values[:, 1:].argmax(axis=-1).mean(axis=0).T
     result.figure.colorbar(axes.pcolormesh(range(1, 11), range(4), accepting, cmap="Blues"))
@@ -161,7 +161,7 @@ def access_control(seeds: range) -> Reproduction:
     best = {f"payment {x:g}": values[:, :, at].max(axis=-1) for at, x in enumerate(PAYMENTS)}
     return result.plot(
         Curves(np.arange(11), best),
-        read={f"value with {count} free": count for count in (0, 10)},
+        read={f"value with {count} free": count for count in (0, 4)},
         xlabel=free,
         ylabel="Differential value of the best action",
         title="Access control (figure 10.5)",
