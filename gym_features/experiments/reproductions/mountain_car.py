@@ -18,7 +18,7 @@ CAR = {"id": "MountainCar-v0", "arguments": {"max_episode_steps": -1}}
 TILES: Settings = {"tilings": 8, "tiles": 8, "high": [0.5, None]}
 # Values of zero are optimistic, which is exploration enough.
 GREEDY: Settings = {"gamma": 1.0, "exploration": EpsilonGreedy(0)}
-SARSA = {"agent": Sarsa, "coder": "tiles", **TILES, **GREEDY}
+SARSA = {"agent": Sarsa, "coder": "tiles", **TILES, "high": [TILES["high"]], **GREEDY}
 STRETCHES = {"episode 1": 1, "episodes 91-100": (91, 100), "episodes 451-500": (451, 500)}
 STEP_AXES = {"xlabel": "Episode", "ylabel": "Steps", "yscale": "log", "ylim": (100, 1000)}
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from gym_features.envs.registration import make_env
 from gym_features.experiments.comparison import study
+from gym_features.experiments.comparison.search import Search
 from gym_features.experiments.plots import draw_band, new_figure
 from gym_features.experiments.runner import run_where_quicker
 from gym_features.experiments.statistics import estimate
@@ -102,8 +103,7 @@ def each(measure: Callable[[Any, int], Any], arms: Mapping[str, Any], seeds: ran
 
 def learning_curves(experiment: Settings, agents: Settings, seeds: range, sign: int = 1) -> Curves:
     """A line for each of `agents`, in an experiment as `gf.compare` takes it."""
-    found = study(experiment | {"agents": agents, "tuned": False}, seeds=seeds)
-    scores = {name: found[name].best for name in agents}
+    scores = {name: search.best for name, search in _study(experiment, agents, seeds).items()}
     progress = next(iter(scores.values())).progress
     return Curves(progress, {name: sign * score.curves for name, score in scores.items()})
 
@@ -113,9 +113,16 @@ def sweep(
 ) -> Curves:
     """A line for each of `agents` over step sizes, with a gap wherever a run diverged."""
     grids = {name: agent | {"learning_rate": list(steps)} for name, agent in agents.items()}
-    found = study(experiment | {"agents": grids, "tuned": False}, seeds=seeds)
-    lines = {name: np.full((len(seeds), len(steps)), np.nan) for name in agents}
-    for name, (column, step) in itertools.product(agents, enumerate(steps)):
-        if not (score := found[name].at(learning_rate=step)).failures:
-            lines[name][:, column] = sign * score.values
+    lines, gap = {}, np.full(len(seeds), np.nan)
+    for name, search in _study(experiment, grids, seeds).items():
+        scores = [search.at(learning_rate=step) for step in steps]
+        lines[name] = sign * np.transpose([gap if s.failures else s.values for s in scores])
     return Curves(steps, lines)
+
+
+def _study(experiment: Settings, agents: Settings, seeds: range) -> dict[str, Search]:
+    found = study(experiment | {"agents": agents, "tuned": False}, seeds)
+    for name, search in found.items():
+        for _, error in search.best.errors:
+            raise ValueError(f"A run of {name} failed: {error}")
+    return found
