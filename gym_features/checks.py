@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 
 
+class NotDefined(ValueError):
+    """A sound file names code of the user's that has not been imported."""
+
+
 def whole_number(name: str, value: Any, low: float = 1, high: float = math.inf) -> int:
     """`value` as an int in [low, high]. A whole float, such as 1e6, counts."""
     if not (_is_number(value) and low <= value <= high and value == int(value)):

@@ -89,7 +89,6 @@ def test_users_code_is_cached_by_what_it_reaches(start):
 
 PLAIN = """
 import gymnasium as gym, numpy as np, gym_features as gf
-from gym_features.agents import Sarsa
 from gym_features import coders
 
 points = np.random.default_rng(0).random((5, 2), np.float32)
@@ -97,11 +96,17 @@ for coder in [
     coders.TileCoder([0, 0], 1, hash_size=64),
     coders.CoarseCoder([0, 0], 1, 30),
     coders.FourierCoder([0, 0], 1),
+    coders.PolynomialCoder([0, 0], 1),
+    coders.RadialCoder([0, 0], 1, 3),
+    coders.AggregationCoder([0, 0], 1),
+    gf.rules.coder("cells", n_features=9)(lambda x: (x[1] * 9 // 1, 4)).coder_class(
+        space=gym.spaces.Box(0, 1, (2,))
+    ),
 ]:
     print(coder.features(points).tolist())
 print(coders.CoarseCoder([0] * 6, 1, 70).encode([0.3] * 6))
-env = gf.TileCoding(gym.make("gym_features/Pond-v0"))
-print(Sarsa(env, trace_decay=0.5, seed=0).learn(300).weights.tolist())
+env = gym.make("gym_features/Pond-v0")
+print(env.reset(seed=0)[0].tolist(), [env.step(1)[:3] for _ in range(5)])
 """
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gym_features.checks import NotDefined
 from gym_features.coders.aggregation import AggregationCoder
 from gym_features.coders.base import CODERS, Coder
 from gym_features.coders.bases import FourierCoder, PolynomialCoder
@@ -32,7 +33,7 @@ def coder_from_settings(settings: Mapping[str, Any]) -> Coder:
     """The coder that `Coder.settings` described. A user's own must have been defined by now."""
     arguments = dict(settings)
     if (kind := arguments.pop("kind")) not in CODERS:
-        raise ValueError(
+        raise NotDefined(
             f"No coder named {kind!r} has been defined. Import the module that defines it, or run "
             "its definition, and then load the file."
         )

@@ -75,7 +75,11 @@ def _following(function: Callable[..., Any], examples: tuple[Any, ...]) -> Calla
             if read() is not value:
                 call, watches = _entry(function, examples)
                 break
-        return call(*arguments)
+        try:
+            return call(*arguments)
+        except IndexError as error:
+            error.add_note("This was in compiled code. Set NUMBA_DISABLE_JIT=1 to see the line.")
+            raise
 
     return follow
 

@@ -262,7 +262,8 @@ def _installed_name(value: Any) -> str | None:
 
 
 def _is_installed(path: str) -> bool:
-    return "-packages" in path or path.startswith((*_PYTHONS_OWN, *np.__path__, *numba.__path__))
+    folders = (*_PYTHONS_OWN, *np.__path__, *numba.__path__)
+    return "site-packages" in path or "dist-packages" in path or path.startswith(folders)
 
 
 def _outline(code: Any) -> Any:

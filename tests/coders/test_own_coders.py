@@ -12,15 +12,14 @@ from toys import assert_same_run
 import gym_features as gf
 from gym_features.agents import QLearning
 from gym_features.wrappers.coding import coding_for
-from gym_features.wrappers.own_coding import coder
 
 
-@coder("test-powers", scaled=True)
+@gf.rules.coder("test-powers", scaled=True)
 def Powers(x, order=2):
     return [x[0] ** i * x[1] ** j for i in range(order + 1) for j in range(order + 1)]
 
 
-@coder("test-stripes", n_features=lambda dimensions, width: 10 // width)
+@gf.rules.coder("test-stripes", n_features=lambda dimensions, width: 10 // width)
 def Stripes(x, width=1):
     return x[1] // width, x[0] // width
 
@@ -69,6 +68,6 @@ def test_it_is_found_by_name_and_shows_its_settings():
     with pytest.raises(TypeError, match=r"Powers\.vector"):
         Powers(gym.make_vec("MountainCar-v0", 2, "sync"))
     with pytest.raises(ValueError, match="built-in"):
-        coder("tiles")
+        gf.rules.coder("tiles")
     with pytest.raises(ValueError, match="No coder named 'absent'"):
         gf.coders.coder_from_settings({"kind": "absent"})

@@ -99,7 +99,7 @@ def test_indices_are_checked_unless_the_class_opts_out():
 
         return bind(look_up, Lookup(np.arange(4)[:2]), like=(0,))
 
-    with pytest.raises(IndexError):
+    with pytest.raises(IndexError, match="to see the line"):
         make()(2)
     assert make(boundscheck=False)(2) == 2
 
