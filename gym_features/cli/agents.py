@@ -7,7 +7,7 @@ import textwrap
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -86,13 +86,13 @@ def train(
     flags = {"expert": expert and str(expert), "history": history, "action_bounds": action_bounds}
     given = parse_assignments(settings) | {name: v for name, v in flags.items() if v is not None}
     chosen = (agent, coder, steps, parse_assignments(env_arguments), given)
-    with (
-        prepared_run(env, *chosen, seed=seed, tuned=tuned, episodes=training_episodes) as run,
-        runs.claimed_folder(run.recipe, seed, out, overwrite) as folder,
-    ):
+    with ExitStack() as held:
+        preparing = prepared_run(env, chosen, seed, tuned, training_episodes, out, overwrite)
+        run = held.enter_context(preparing)
+        run.folder = out or held.enter_context(runs.new_folder(run.recipe, seed, overwrite))
         _describe(run)
-        _learn(run, folder)
-        _draw_curve(run, folder / runs.CURVE_FILE)
+        _learn(run)
+        typer.echo(f"Saved {run.folder / runs.CURVE_FILE}")
     if episodes != 0:
         _judge(run, episodes, _EVALUATION_SEEDS + seed)
 
@@ -165,11 +165,11 @@ def _brief(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value).replace(" ", "")
 
 
-def _learn(run: Run, folder: Path) -> None:
+def _learn(run: Run) -> None:
     began, over = time.perf_counter(), threading.Event()
     threading.Thread(target=_forecast, args=(run, over), daemon=True).start()
     try:
-        run.learn(folder, progress_bar=True)
+        run.learn(progress_bar=True)
     except BaseException:
         if run.saved:
             typer.echo(f"Stopped after {run.agent.num_timesteps:,} steps. Saved {run.saved}")
@@ -201,15 +201,6 @@ def _forecast(run: Run, over: threading.Event) -> None:
             return typer.echo(
                 f"Expect about {amount} more. Ctrl-C stops early and saves the agent."
             )
-
-
-def _draw_curve(run: Run, path: Path) -> None:
-    from gym_features.experiments.plots import learning_curve, save_figure
-
-    recipe = run.recipe
-    title = f"{recipe.agent_name} on {recipe.env}"
-    save_figure(learning_curve(run.agent, title, per_step=bool(recipe.restart_steps)), path)
-    typer.echo(f"Saved {path}")
 
 
 def _judge(run: Run, episodes: int | None, seed: int) -> None:

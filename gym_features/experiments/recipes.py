@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_features.agents.registry import agent_names, lineage, refuse_unknown
+from gym_features.agents.registry import lineage, refuse_unknown
 from gym_features.checks import number, plain, whole_number
 from gym_features.coders.layout import Layout
 from gym_features.envs.compiled.env import CompiledEnv
@@ -24,7 +24,6 @@ from gym_features.wrappers.bounds import BoundedActions
 from gym_features.wrappers.coding import coding_for
 from gym_features.wrappers.stack import first_altering
 
-_LEVELS = 3
 # Settings of the wrappers between an environment and its coding.
 _ADAPTING = ("history", "action_bounds", "action_levels")
 _EXPLORATION_AMOUNTS = ("epsilon", "temperature")
@@ -158,7 +157,13 @@ def recipe_for(
     with make_env(env, arguments) if isinstance(env, str) else nullcontext(env) as sample:
         name = env if isinstance(env, str) else getattr(sample.unwrapped.spec, "id", str(sample))
         draft = Recipe(name, agent, as_typed(coder), steps or 0, arguments)
-        return _completed(draft, sample, given, fallback.surveys if fallback else {}, tuned)
+        task, surveys = _tuned_task(sample) if tuned else {}, fallback.surveys if fallback else {}
+        draft = _with_adapting(draft, given, agent or task.get("agent"))
+        if (adapted := draft.adapted(sample)) is not sample:
+            task, surveys = {}, {}
+        general = Untuned(adapted, steps, surveys)
+        draft = _with_agent(draft, agent or _chosen_agent(task, general, draft, given), adapted)
+        return _with_settings(draft, given, task, general, tuned)
 
 
 def coder_parameters(coder: Any) -> list[str]:
@@ -169,31 +174,36 @@ def coder_parameters(coder: Any) -> list[str]:
     return [name for name in names if name != "env"]
 
 
-def _completed(
-    draft: Recipe, env: gym.Env, given: dict[str, Any], surveys: dict, may_tune: bool
-) -> Recipe:
-    """`draft` has the user's agent, coder and steps, or None, None and 0."""
-    task = _tuned_task(env) if may_tune else {}
-    # An agent with a `history` of its own needs no wrapper for it.
-    own = (
-        _agent_parameters(find_agent(named)) if (named := draft.agent or task.get("agent")) else {}
-    )
+# A draft starts with the user's agent, coder and steps, or None, None and 0.
+
+
+def _with_adapting(draft: Recipe, given: dict[str, Any], agent: Any) -> Recipe:
+    """Move these settings out of `given`, unless the agent has, say, a `history` of its own."""
+    own = _agent_parameters(find_agent(agent)) if agent else {}
     adapting = {name: given.pop(name) for name in _ADAPTING if name in given and name not in own}
-    origins, draft = dict.fromkeys(adapting, "given"), replace(draft, **adapting)
-    if (adapted := draft.adapted(env)) is not env:
-        env, task, surveys = adapted, {}, {}
-    general = Untuned(env, draft.steps, surveys)
-    agent = draft.agent or _chosen_agent(task, general, draft, given)
-    kind = find_agent(agent)
-    parameters, actions = _agent_parameters(kind), env.action_space
-    if "expert" not in parameters:  # which would show where the actions lie
+    return replace(draft, **adapting, origins=dict.fromkeys(adapting, "given"))
+
+
+def _with_agent(draft: Recipe, agent: Any, env: gym.Env) -> Recipe:
+    """Add the agent, and a menu of actions if it needs one."""
+    kind, actions = find_agent(agent), env.action_space
+    if "expert" not in parameters_of(kind):  # which would show where the actions lie
         _check_bounded(actions)
+    is_name = isinstance(agent, str) and ":" not in agent
+    draft = replace(draft, agent=kind.agent_name if is_name else agent)
     # A network's outputs count from 0.
     fits = isinstance(actions, gym.spaces.Discrete) and not (kind.is_network and actions.start)
-    if kind.needs_menu and not fits and "action_levels" not in adapting:
-        draft, origins["action_levels"] = replace(draft, action_levels=_LEVELS), "default"
-        actions = DiscreteActions(env, _LEVELS).action_space
+    if fits or not kind.needs_menu or "action_levels" in draft.origins:
+        return draft
+    return replace(draft, action_levels=3, origins=draft.origins | {"action_levels": "default"})
 
+
+def _with_settings(
+    draft: Recipe, given: dict[str, Any], task: dict[str, Any], general: Untuned, may_tune: bool
+) -> Recipe:
+    """Add the coder, the budget, and the settings of the coder and the agent."""
+    kind = draft.kind
+    parameters = _agent_parameters(kind)
     tuned = dict(next((task[name] for name in (*lineage(kind), kind.family) if name in task), {}))
     usual = dict(kind.usual_settings) if tuned else general.agent_settings(kind, draft.coder)
     tuned_coder = tuned.pop("coder", "none") if tuned else None
@@ -213,12 +223,15 @@ def _completed(
 
     filled, origin = tuned, "tuned"
     if coder != tuned_coder:
+        actions: Any = general.env.action_space
+        if draft.origins.get("action_levels") == "default":
+            actions = DiscreteActions(general.env, draft.action_levels).action_space
         filled = general.coder_settings(kind, coder, getattr(actions, "n", 1), given, may_tune)
         filled, origin = filled | (usual if may_tune else {}), "default"
     dropped = {companion for name in given for companion in _COMPANIONS.get(name, ())}
     known = {*parameters, *coder_names} - dropped
     merged = plain({name: value for name, value in filled.items() if name in known} | given)
-    origins |= {name: "given" if name in given else origin for name in merged}
+    origins = draft.origins | {name: "given" if name in given else origin for name in merged}
     if merged.get("initial_value") == "optimistic":
         gamma = merged.get("gamma", getattr(parameters.get("gamma"), "default", 1))
         merged["initial_value"] = general.optimistic_value(number("gamma", gamma, 0, 1))
@@ -226,7 +239,6 @@ def _completed(
 
     return replace(
         draft,
-        agent=kind.agent_name if isinstance(agent, str) and ":" not in agent else agent,
         coder=coder,
         steps=steps,
         coder_settings={name: merged[name] for name in merged if name in coder_names},
@@ -256,8 +268,6 @@ def _chosen_agent(
 
     first = None
     for agent, coder in candidates():
-        if agent not in agent_names():
-            continue
         names = {*_agent_parameters(find_agent(agent)), *coder_parameters(draft.coder or coder)}
         names |= {*_ADAPTING, *(_EXPLORATION_AMOUNTS if "exploration" in names else ())}
         if given.keys() <= names:

@@ -6,7 +6,7 @@ import re
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -31,23 +31,15 @@ def folder_name(env_id: str) -> str:
 
 
 @contextmanager
-def claimed_folder(
-    recipe: Recipe, seed: Any, wanted: Path | None, overwrite: bool
-) -> Iterator[Path]:
-    """A folder that can be written to, and that no other run gets meanwhile.
-
-    Unless one is `wanted`, it is the first free one of a numbered series in runs/.
-    """
+def new_folder(recipe: Recipe, seed: int, overwrite: bool) -> Iterator[Path]:
+    """The first of a numbered series in runs/ that can be `claimed`."""
     stem = f"{folder_name(recipe.env)}-{folder_name(recipe.agent_name)}-seed{seed}"
     with ExitStack() as held:
         for number in itertools.count(1):
-            folder = wanted or Path("runs", stem + f"-{number}" * (number > 1))
-            try:
-                held.enter_context(_claim(folder, overwrite))
+            with suppress(_Taken):
+                folder = Path("runs", stem + f"-{number}" * (number > 1))
+                held.enter_context(claimed(folder, overwrite))
                 break
-            except _Taken:
-                if wanted:
-                    raise
         yield folder
 
 
@@ -56,7 +48,8 @@ class _Taken(FileExistsError):
 
 
 @contextmanager
-def _claim(folder: Path, overwrite: bool) -> Iterator[None]:
+def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
+    """Make sure that `folder` can be written to, and that no other run gets it meanwhile."""
     is_new, lock_file = not folder.exists(), folder / _LOCK_FILE
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -100,6 +93,13 @@ def save_run(folder: Path, agent: Any, recipe: Recipe, seed: Any) -> Path:
     with atomic_write(folder / RECIPE_FILE) as file:
         file.write(json.dumps(description, indent=2, default=_described).encode())
     return path
+
+
+def save_curve(folder: Path, agent: Any, recipe: Recipe) -> None:
+    from gym_features.experiments.plots import learning_curve, save_figure
+
+    title = f"{recipe.agent_name} on {recipe.env}"
+    save_figure(learning_curve(agent, title, bool(recipe.restart_steps)), folder / CURVE_FILE)
 
 
 def _described(value: Any) -> str:

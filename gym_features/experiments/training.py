@@ -59,30 +59,36 @@ def train(
     if env_arguments and not isinstance(env, str):
         raise ValueError("env_arguments go with an id. Give them to gym.make instead.")
     chosen = (agent, coder, steps, env_arguments, settings)
-    with prepared_run(env, *chosen, seed=seed, tuned=tuned, episodes=episodes) as run:
-        claim = runs.claimed_folder(run.recipe, seed, Path(out), overwrite) if out else None
-        with claim or nullcontext() as folder:
-            run.learn(folder, progress_bar)
+    folder = None if out is None else Path(out)
+    with prepared_run(env, chosen, seed, tuned, episodes, folder, overwrite) as run:
+        run.learn(progress_bar)
     return run.agent
 
 
 @contextmanager
 def prepared_run(
-    env: str | gym.Env, *chosen: Any, seed: int | None, tuned: bool, episodes: int | None
+    env: str | gym.Env,
+    chosen: tuple[Any, ...],
+    seed: int | None,
+    tuned: bool,
+    episodes: int | None,
+    out: Path | None,
+    overwrite: bool,
 ) -> Iterator["Run"]:
-    """A run that has yet to learn, with `random` and `np.random` seeded while it is in use.
+    """A run that has yet to learn. Meanwhile `out` is claimed, and global generators are seeded.
 
     Args:
-        chosen: The arguments of `recipe_for` after `env`.
+        chosen: The arguments of `recipe_for` from `agent` to `settings`.
     """
     seed = None if seed is None else whole_number("seed", seed, 0)
     if episodes is not None and chosen[2] is not None:
         raise ValueError("Give the budget in steps or in episodes, but not in both.")
-    with seeded_globals(seed):
-        recipe = recipe_for(env, *chosen, tuned=flag("tuned", tuned))
-    with seeded_globals(seed):
-        world = make_env(env, recipe.env_arguments) if isinstance(env, str) else env
-        yield Run(recipe, world, seed, episodes)
+    with nullcontext() if out is None else runs.claimed(out, overwrite):
+        with seeded_globals(seed):
+            recipe = recipe_for(env, *chosen, tuned=flag("tuned", tuned))
+        with seeded_globals(seed):
+            world = make_env(env, recipe.env_arguments) if isinstance(env, str) else env
+            yield Run(recipe, world, seed, episodes, out)
 
 
 class Run:
@@ -97,9 +103,14 @@ class Run:
     """
 
     def __init__(
-        self, recipe: Recipe, env: gym.Env, seed: int | None, episodes: int | None
+        self,
+        recipe: Recipe,
+        env: gym.Env,
+        seed: int | None,
+        episodes: int | None,
+        folder: Path | None,
     ) -> None:
-        self.recipe, self.seed, self.episodes = recipe, seed, episodes
+        self.recipe, self.seed, self.episodes, self.folder = recipe, seed, episodes, folder
         if episodes is not None and "episodes" not in parameters_of(recipe.kind.learn):
             raise ValueError(f"{recipe.agent_name} takes its budget in steps, not in episodes.")
         self._patience = max(recipe.steps // 8, 500) + 1
@@ -112,8 +123,9 @@ class Run:
         self.agent = recipe.make_agent(seed, self.limit or env)
         self.saved: Path | None = None
 
-    def learn(self, folder: Path | None, progress_bar: bool) -> None:
-        """Spend the budget, and save the run in `folder` however that ends."""
+    def learn(self, progress_bar: bool) -> None:
+        """Spend the budget, and save the run however that ends, if it has a folder."""
+        folder = self.folder
         budget: dict[str, Any] = {"total_timesteps": self.recipe.learning_steps}
         budget = budget if self.episodes is None else {"episodes": self.episodes}
         watch = {"callback": self._look_for_an_end} if self.limit else {}
@@ -134,15 +146,16 @@ class Run:
             where = f"saved as {self.saved}" if self.saved else "this exception's `agent`"
             error.add_note(f"The agent, after {self.agent.num_timesteps:,} steps, is {where}.")
             raise
+        if folder is not None:
+            runs.save_curve(folder, self.agent, self.recipe)
 
     def _look_for_an_end(self, *_: Any) -> bool:
         if self.limit and self._may_be_endless and len(lengths := self.agent.episode_lengths):
             often = max(200, self.recipe.steps // 1000)
             self._may_be_endless = lengths[0] == self._patience and min(lengths) >= often
             self.limit._max_episode_steps = often if self._may_be_endless else self._patience
-            self.recipe = replace(
-                self.recipe, restart_steps=often if self._may_be_endless else None
-            )
+            restart_steps = often if self._may_be_endless else None
+            self.recipe = replace(self.recipe, restart_steps=restart_steps)
         return True
 
 

@@ -9,7 +9,7 @@ from gym_features.agents import CertaintyEquivalence
 
 
 class Corridor(gym.Env):
-    """Right for action 1 and else left, from one end to a prize at the other. Its cells are the space's last."""
+    """Action 1 goes right, towards a prize, and the others left. Its cells are the space's last."""
 
     action_space = spaces.Discrete(4)  # as on the lake, so that the two share their kernels
 

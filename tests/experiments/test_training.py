@@ -12,7 +12,7 @@ import gym_features as gf
 from gym_features.agents import Sarsa
 from gym_features.agents.registry import agent_class, agent_names
 from gym_features.experiments.recipes import recipe_for
-from gym_features.experiments.runs import claimed_folder, saved_recipe
+from gym_features.experiments.runs import new_folder, saved_recipe
 
 
 class Walk(gym.Env):
@@ -98,7 +98,7 @@ def test_a_subclass_learns_as_its_base_does():
 
 @pytest.mark.parametrize("env_id", ["FrozenLake-v1", "MountainCar-v0", "Pendulum-v1"])
 def test_every_agent_can_be_made_by_its_name(env_id):
-    for name in set(agent_names()) - {"dqn", "bc", "dagger"}:
+    for name in set(agent_names()) - {"dqn", "bc", "dagger", "replay-q"}:  # which are slow to make
         if agent_class(name).__module__.startswith("gym_features."):
             assert recipe_for(env_id, name, steps=500).make_agent(0).agent_name == name
 
@@ -143,7 +143,7 @@ def test_the_agent_suits_the_task_the_budget_and_the_settings(env_id, steps, set
     assert recipe.survey_steps == 0 or "tilings" in settings
 
 
-@pytest.mark.parametrize("agent", [None, "sarsa"])
+@pytest.mark.parametrize("agent", [pytest.param(None, marks=pytest.mark.slow), "sarsa"])
 def test_the_budget_counts_every_step(agent):
     env = Walk()
     gf.train(gym.wrappers.TimeLimit(env, 50), agent, steps=700)
@@ -212,11 +212,11 @@ def test_a_signal_during_the_save_waits_for_it(tmp_path, default_signals):
 def test_a_folder_in_use_is_refused_or_passed_over(tmp_path, monkeypatch, overwrite):
     monkeypatch.chdir(tmp_path)
     recipe, env = recipe_for("FrozenLake-v1"), Walk()
-    with claimed_folder(recipe, 0, None, overwrite) as first:
-        with claimed_folder(recipe, 0, None, overwrite) as second:
+    with new_folder(recipe, 0, overwrite) as first:
+        with new_folder(recipe, 0, overwrite) as second:
             assert second.name == f"{first.name}-2"
         with pytest.raises(FileExistsError, match="Another run"):
-            gf.train(env, "sarsa", tuned=False, out=first, overwrite=overwrite)
+            gf.train(env, "sarsa", out=first, overwrite=overwrite)
     assert env.steps == 0
     assert not list(tmp_path.glob("runs/*"))
 
@@ -225,7 +225,7 @@ def test_a_folder_that_cannot_be_written_to_fails_before_learning(tmp_path):
     (tmp_path / "file").touch()
     env = Walk()
     with pytest.raises(OSError, match="cannot be written to"):
-        gf.train(env, "sarsa", tuned=False, out=tmp_path / "file" / "run")
+        gf.train(env, "sarsa", out=tmp_path / "file" / "run")
     assert env.steps == 0
 
 
