@@ -54,6 +54,6 @@ __getattr__, _ = lazy_exports(
         "Demonstrations": "demonstrations.data",
         "ExpertPolicy": "deep.imitation.expert_policy",
         "StateExpert": "demonstrations.experts",
-        "record_demonstrations": "demonstrations.data",
+        "record_demonstrations": "demonstrations.recording",
     },
 )

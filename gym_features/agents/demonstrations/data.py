@@ -314,11 +314,3 @@ def _filled(outline: Any, arrays: Mapping[str, np.ndarray]) -> Columns:
     if isinstance(outline, list):
         return tuple(_filled(part, arrays) for part in outline)
     return None if outline is None else arrays[outline]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "record_demonstrations":
-        raise AttributeError(name)
-    return import_optional(
-        "gym_features.agents.demonstrations.recording", name
-    ).record_demonstrations

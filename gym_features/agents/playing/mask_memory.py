@@ -13,6 +13,7 @@ from gym_features.pickling import writable
 from gym_features.wrappers.masks import MaskFormat
 
 LEGAL, FORBIDDEN = np.int8(1), np.int8(2)
+_MOST_NOTED = 4096
 _CURE = (
     "Pass the environment's mask as action_masks=, or ones to allow every action. gf.evaluate and "
     "sb3-contrib's maskable evaluate_policy and MaskableEvalCallback pass it."
@@ -32,6 +33,7 @@ class MaskMemory:
         self._states = observation_space if isinstance(observation_space, spaces.Discrete) else None
         rows = 1 if self._states is None else int(self._states.n) + 1
         self.seen = np.zeros((rows, self.format.width), np.int8)
+        self._noted: set[tuple[int, bytes]] = set()
 
     @property
     def has_masks(self) -> bool:
@@ -40,15 +42,16 @@ class MaskMemory:
 
     def note(self, observations: Any, masks: np.ndarray) -> None:
         """Take in a batch of observations that are acted on, and a row of `masks` for each."""
-        rows = [-1] * len(masks) if self._states is None else self._rows(observations)
+        if len(masks) == 1:  # this is called at every step, and few steps bring news
+            step = self._states is not None and np.asarray(observations).item(), masks.tobytes()
+            if step in self._noted:
+                return
+            if len(self._noted) < _MOST_NOTED:
+                self._noted.add(step)
         bits = np.where(masks, LEGAL, FORBIDDEN)
-        if len(bits) == 1:  # several times quicker, for a call at every step
-            self.seen[rows[0]] |= bits[0]
-            self.seen[-1] |= bits[0]
-            return
         self.seen[-1] |= np.bitwise_or.reduce(bits)
         if self._states is not None:
-            np.bitwise_or.at(self.seen, rows, bits)
+            np.bitwise_or.at(self.seen, self._rows(observations), bits)
 
     def masks_for(self, observations: Any, count: int, given: Any) -> np.ndarray | None:
         """The masks for `count` valid observations: those given, or else those known to hold."""

@@ -7,6 +7,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from gym_features.agents.demonstrations.experts import Teacher
 from gym_features.agents.demonstrations.rollouts import Scene
+from gym_features.wrappers.masks import MaskReader
 
 
 class ExpertPolicy(BasePolicy):
@@ -25,7 +26,7 @@ class ExpertPolicy(BasePolicy):
                 "stable_baselines3.common.env_util.make_vec_env."
             )
         super().__init__(venv.observation_space, venv.action_space)
-        self._scene = Scene(venv)
+        self._scene, self._masks = Scene(venv), MaskReader(venv)
         self._teacher = Teacher(expert, venv)
 
     def predict(
@@ -44,6 +45,7 @@ class ExpertPolicy(BasePolicy):
         if len(scene.points) != scene.size:
             raise ValueError(f"Give one observation for each of the {scene.size} environments.")
         scene.starts = np.full(scene.size, False if episode_start is None else episode_start, bool)
+        scene.masks = self._masks.read_all({})
         if policy := self._teacher.policy:
             policy.memory = state
         labels = self._teacher.labels(scene, np.arange(scene.size))
