@@ -381,7 +381,9 @@ def _candidate(
 ) -> Candidate:
     """What was given appears as it was `named`."""
     groups = {origin: grid.flattened(settings) for origin, settings in origins.items()}
-    parameters = named | {"coder": coder}
+    source = "tuned" if groups.get("tuned") else "default"
+    groups[source] = {"coder": coder} | groups.get(source, {})
+    parameters = dict(named)
     for settings in groups.values():
         parameters |= settings
     others = {

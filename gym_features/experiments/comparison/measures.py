@@ -1,5 +1,7 @@
 """Scoring a run as it learns, and timing the learning alone."""
 
+import bisect
+import itertools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -60,7 +62,8 @@ class EpisodeLog:
         self.steps, self.total_reward = agent.num_timesteps, agent.total_reward
         if new := agent.num_episodes - len(self):
             self.returns += agent.episode_returns[-new:].tolist()
-            self.ends += (agent.episode_lengths[-new:].cumsum() + sum(self.ends[-1:])).tolist()
+            lengths = agent.episode_lengths[-new:].tolist()
+            self.ends[-1:] = itertools.accumulate([*self.ends[-1:], *lengths])
 
 
 class Logged(gym.Wrapper):
@@ -133,7 +136,7 @@ class Progress:
         if self.episodes and len(self.log) < self.episodes:
             raise ValueError(
                 f"Its {self.episodes:,} episodes did not end within {self.steps_allowed:,} steps. "
-                "To allow more, set steps."
+                "To allow more, give a higher steps."
             )
         steps = self.log.steps + self.survey_steps if self.episodes else self.schedule[-1]
         self._score(self.schedule[-1], steps, len(self.schedule) - 1)
@@ -145,7 +148,7 @@ class Progress:
     def record(self) -> dict[str, Any]:
         """The curve so far, as it is stored."""
         done, steps, seconds, scores = zip(*self._points, strict=True) if self._points else [()] * 4
-        curve = {"steps": steps, "seconds": np.round(seconds, 6).tolist(), "returns": scores}
+        curve = {"steps": steps, "seconds": [round(s, 6) for s in seconds], "returns": scores}
         curve |= {"episodes": done} if self.episodes else {}
         curve |= {"per_step": True} if self._is_per_step else {}
         curve |= {"illegal_actions": self.illegal_actions} if self.illegal_actions else {}
@@ -161,21 +164,26 @@ class Progress:
 
     def _online_score(self) -> float:
         """Also makes the curve: each point is the mean since the one before."""
-        marked, seconds, rewards = np.transpose(self._marks)
-        done, ends = np.array(self.schedule), np.array(self.log.ends, int)
-        steps = ends[done - 1] if self.episodes else np.maximum(done - self.survey_steps, 0)
-        counts = done if self.episodes else ends.searchsorted(steps, "right")
-        totals = np.cumsum([0.0, *self.log.returns])[counts]
-        if not counts[-1]:
-            self._is_per_step, counts, totals = True, steps, np.interp(steps, marked, rewards)
-        kept = np.diff(counts, prepend=0) > 0
-        means = np.diff(totals[kept], prepend=0) / np.diff(counts[kept], prepend=0)
-        # The last point always stands, for the whole run's steps and seconds.
-        means = means[kept.cumsum() - 1]
-        kept[-1] = True
-        columns = done, steps + self.survey_steps, np.interp(steps, marked, seconds), means
-        self._points = list(zip(*(column[kept].tolist() for column in columns), strict=True))
-        return float(totals[-1] / counts[-1])
+        ends, returns, spent = self.log.ends, self.log.returns, self.survey_steps
+        steps = [
+            ends[done - 1] if self.episodes else max(done - spent, 0) for done in self.schedule
+        ]
+        counts = [bisect.bisect_right(ends, until) for until in steps]
+        marked, seconds, rewards = zip(*self._marks, strict=True)
+        if counts[-1]:
+            sums = [sum(returns[first:last]) for first, last in itertools.pairwise([0, *counts])]
+        else:
+            self._is_per_step, counts = True, steps
+            sums = np.diff(np.interp([0, *steps], marked, rewards)).tolist()
+        times, counted, mean = np.interp(steps, marked, seconds).tolist(), 0, 0.0
+        for done, until, now, count, total in zip(
+            self.schedule, steps, times, counts, sums, strict=True
+        ):
+            mean = total / (count - counted) if count > counted else mean
+            if count > counted or done == self.schedule[-1]:  # which has the whole run's time
+                self._points.append((done, until + spent, now, mean))
+            counted = count
+        return sum(sums) / counted
 
 
 def _checked(score: float, steps: int) -> float:

@@ -79,7 +79,7 @@ class Standing:
             "env": task.id,
             "agent": self.entry.kind,
             "env_arguments": task.arguments or None,
-            "steps": task.steps,
+            "steps": None if task.training_episodes else task.steps,
             "episodes": task.training_episodes,
             "tuned": None if self.entry.tuned else False,
         }

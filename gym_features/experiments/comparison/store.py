@@ -130,7 +130,7 @@ class Store(Runs):
         shared = {"format": FORMAT, "version": FORMAT_VERSION, "key": key, "settings": settings}
         name = f"{records[0]['seed']}-{uuid.uuid4().hex[:12]}.jsonl"
         with atomic_write(self._shelf(key) / name) as file:
-            file.write("".join(json.dumps(record | shared) + "\n" for record in records).encode())
+            file.writelines(f"{json.dumps(record | shared)}\n".encode() for record in records)
 
     def _shelf(self, key: str) -> Path:
         if not key.isalnum():

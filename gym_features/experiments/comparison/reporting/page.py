@@ -159,7 +159,7 @@ def _threshold(result: TaskResult) -> Iterator[Element]:
     if result.task.threshold is None:
         yield note("For the time to a threshold, give this task a threshold in the experiment.")
         return
-    article = "an" if result.task.judging.measure == "error" else "a"
+    article = "an" if result.measure.startswith(("RMS", "online")) else "a"
     goal = f"{article} {result.measure} of {wording.figure(result.task.threshold)}"
     yield tag("h3", f"Time to {goal} (dotted line)")
     yield table(

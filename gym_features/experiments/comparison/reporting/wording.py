@@ -61,12 +61,9 @@ def settings(candidate: Candidate) -> dict[str, str]:
     """Those in force, under where they came from."""
     origins = candidate.origins or {"settings": list(candidate.parameters)}
     ordered = sorted(origins, key=lambda origin: (origin != "given", origin == "default"))
-    coder = [] if "coder" in origins.get("given", ()) or not candidate.origins else ["coder"]
-    names = origins | {"default": [*coder, *origins.get("default", ())]}
-    groups = {
-        each: assignments(candidate.parameters, names[each]) for each in (*ordered, "default")
+    return {
+        each: assignments(candidate.parameters, origins[each]) for each in ordered if origins[each]
     }
-    return {origin: words for origin, words in groups.items() if words}
 
 
 def train_command(standing: Standing) -> str:
