@@ -148,6 +148,7 @@ def test_a_module_is_not_taken_for_its_namesake_beside_another_experiment():
 
 
 SCRIPT = """
+import functools
 import gymnasium as gym
 import gym_features as gf
 import own
@@ -157,9 +158,15 @@ from gym_features.experiments.comparison.reporting import page
 page.write_page = lambda *_: None
 own.PAY = 3
 
+@functools.cache
+def two():
+    return 2
+
 class Doubled(gym.RewardWrapper):
+    factor = functools.cached_property(lambda self: two())
+
     def reward(self, reward):
-        return 2 * reward
+        return self.factor * reward
 
 class Mine(QLearning):
     KINDS = {"a", "set", "of", "words"}

@@ -61,7 +61,7 @@ class Comparison:
 
     @cached_property
     def overall(self) -> Overall | None:
-        """Scores over all tasks, where there are several and some contender has run on each."""
+        """Scores over all tasks, where there are several and two contenders have run on each."""
         return over_all_tasks(self.results)
 
     def plot_curves(self, task: str | None = None) -> "Figure":
@@ -92,7 +92,7 @@ class Comparison:
         from gym_features.experiments.comparison.reporting.charts import overall_figure
 
         if self.overall is None:
-            raise ValueError("This needs several tasks, and a contender that has run on each.")
+            raise ValueError("This needs several tasks, and two contenders that have run on each.")
         return overall_figure(self.overall)
 
     def __getitem__(self, names: tuple[str, str]) -> Standing:

@@ -26,7 +26,7 @@ class Overall(NamedTuple):
 def over_all_tasks(results: list[TaskResult]) -> Overall | None:
     tasks = list(map(_normalized, results))
     everywhere = [label for label in tasks[0] if all(label in task for task in tasks)]
-    if len(tasks) < 2 or not everywhere:
+    if len(tasks) < 2 or len(everywhere) < 2:
         return None
     scores = {label: [task[label] for task in tasks] for label in everywhere}
     # A failed run counts as 0, or as the task's lowest if that is lower.

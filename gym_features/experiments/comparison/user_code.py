@@ -23,7 +23,9 @@ import gymnasium as gym
 
 _LIBRARIES = ("gym_features", "gymnasium", "stable_baselines3")  # wherever they are installed
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-_BOOKKEEPING = ("__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl")
+# What Python notes in a class, some of it only once that is used.
+_BOOKKEEPING = {"__dict__", "__doc__", "__weakref__", "__firstlineno__", "_abc_impl"}
+_BOOKKEEPING |= {"__annotations__", "__slotnames__"}
 # By name: the module's spec, which a reload replaces, and the digest of what was then imported.
 _imported: dict[str, tuple[Any, str]] = {}
 _listening: list[dict[str, str]] = []
@@ -57,8 +59,14 @@ class Traced:
         state = []
         for place in self._state.values():
             with suppress(Exception):  # then the worker's own stays
-                state.append(cloudpickle.dumps(place))
-        return cloudpickle.dumps((self.value, state))
+                state.append(_Packer.packed(place))
+        try:
+            return _Packer.packed((self.value, state))
+        except Exception as error:
+            raise ValueError(
+                f"Your script's code cannot be sent to a worker: {error}. Move it into a module, "
+                "or give workers=1."
+            ) from None
 
     @functools.cached_property
     def value(self) -> Any:
@@ -76,6 +84,22 @@ def _unpacked(packed: bytes) -> Any:
         if _Reader().digest(getattr(owner, name, None)) != _Reader().digest(wanted):
             setattr(owner, name, wanted)
     return value
+
+
+class _Packer(cloudpickle.Pickler):
+    """Also sends what a script has decorated with functools' caches."""
+
+    @classmethod
+    def packed(cls, value: Any) -> bytes:
+        cls(file := io.BytesIO()).dump(value)
+        return file.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, functools.cached_property):
+            return type(value), (value.func,), {"attrname": value.attrname}
+        if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
+            return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
+        return super().reducer_override(value)
 
 
 class _Reader(cloudpickle.Pickler):
