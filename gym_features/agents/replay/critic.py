@@ -53,7 +53,7 @@ class Critic(NamedTuple):
 
     def start_values_at(self, value: float) -> None:
         """Make every value the same. What the hidden layers have learnt stays."""
-        self.units[0] = value, 0.0, 0, 0.0
+        self.units[0] = value, 0.0, value, 0, 0.0
         for plane in (LIVE, AVERAGE):
             self.network.weights(plane, len(self.network.widths) - 2).fill(0)
 
@@ -66,7 +66,7 @@ class Critic(NamedTuple):
 
 
 def new_units() -> np.ndarray:
-    return records(1, mean=float, spread=float, rounds=int, caution=float)
+    return records(1, mean=float, spread=float, start=float, rounds=int, caution=float)
 
 
 @kernel

@@ -22,6 +22,8 @@ _STRETCH = 32
 _WEIGHT_DECAY = 0.1
 # The least share of the way that the units move towards those of a round's targets.
 _UNITS_RATE = 0.05
+_START_RATE = 0.01
+_TINY = 1e-100
 
 
 class Lesson(NamedTuple):
@@ -30,8 +32,8 @@ class Lesson(NamedTuple):
     Attributes:
         gap: The share of its shortfall from the best action that an action's target loses again.
             That widens the gaps and leaves the best value alone (Bellemare and others, 2016).
-        focus: A state whose value is 1 / focus spreads below the mean counts a quarter. Otherwise
-            a few runaway episodes would take all of the network's precision.
+        focus: A state that is 1 / focus spreads worse than both the mean and an episode's start
+            counts a quarter. Otherwise runaway episodes would take all the network's precision.
     """
 
     gamma: float
@@ -114,7 +116,10 @@ def _find_targets(critic: Critic, store: Store, plan: np.ndarray, lesson: Lesson
             if entry.follows:
                 earned = slot.reward + onward
                 entry.target = earned - lesson.gap * units.spread * max(best - taken, 0)
-                entry.weight = 1 / (1 + (lesson.focus * min(best, 0)) ** 2) ** 2
+                shortfall = max(min(units.mean, units.start) - value, 0) / max(units.spread, _TINY)
+                entry.weight = 1 / (1 + (lesson.focus * shortfall) ** 2) ** 2
+                if slot.previous == NO_SLOT:
+                    units.start += _START_RATE * (value - units.start)
                 value += lesson.trace_decay * (earned - value)
             onward = lesson.gamma * value + lesson.bonus * entry.rarity
 
@@ -147,7 +152,7 @@ def _follow_units(critic: Critic, plan: np.ndarray) -> None:
     mean = units.mean + share * mean
     for entry in plan:
         variance += (entry.target - mean) ** 2 * entry.weight / total
-    spread = max(math.sqrt((1 - share) * units.spread**2 + share * variance), 1e-100)
+    spread = max(math.sqrt((1 - share) * units.spread**2 + share * variance), _TINY)
     if units.rounds > 1:
         critic.network.rescale(units.spread / spread, (units.mean - mean) / spread)
     units.mean, units.spread = mean, spread
