@@ -86,6 +86,8 @@ def test_every_contender_obeys_a_method_that_gives_masks():
     for measure, expected in (("greedy", 4), ("online", 4 * 10.5)):
         rows = gf.compare(experiment | {"measure": measure}, "out", workers=1).runs()
         assert [row["final_return"] for row in rows] == [expected] * 2
+        blind = experiment | {"measure": measure, "agents": ["compare_toys:Plodder"]}
+        assert "actions that the masks forbid" in str(gf.compare(blind, "out", workers=1))
 
 
 @pytest.mark.parametrize("algorithm", zoo.ALGORITHMS)

@@ -110,8 +110,12 @@ def test_rollouts_find_the_values_where_there_is_no_table():
     env = gym.make("gym_features/RandomWalk-v0", size=3, jump=1, max_episode_steps=2)
     found = true_values._by_rollouts(LinearTD(env, gamma=0.9), Judging(6, rollouts=150), 100)
     exact = np.array([-0.5, 0, 0.5])  # the middle is worth 0, and an end's neighbour half its pay
-    assert found.values == pytest.approx(exact[found.observations], abs=0.15)
+    assert found.values == pytest.approx(exact[found.observations], abs=0.25)  # 4 deviations
     assert len(set(found.observations)) > 1
+    # Going right, the pay comes after the time limit.
+    env = gym.make("gym_features/RandomWalk-v0", size=9, jump=1, max_episode_steps=2)
+    found = true_values._by_rollouts(LinearTD(env, gamma=0.5, policy=[1] * 9), Judging(6), 100)
+    assert found.values.tolist() == (0.5 ** (8 - found.observations)).tolist()
 
 
 def test_error_on_a_task_with_no_table_and_a_policy_that_is_a_function():
