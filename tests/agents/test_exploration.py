@@ -66,7 +66,7 @@ def test_a_decay_carries_on_over_calls_of_learn():
         (lambda: Boltzmann(-1), "temperature"),
         (lambda: RandomNoise(1, end=0.1), "steps="),
         (lambda: shares([0, 0, 0], EpsilonGreedy(), action_masks=[0, 0, 0]), "allows no action"),
-        (lambda: shares([0, 0, 0], EpsilonGreedy(), action_masks=[1, 1]), "3 actions"),
+        (lambda: shares([0, 0, 0], EpsilonGreedy(), action_masks=[1, 1]), "3 entries"),
     ],
 )
 def test_bad_input_is_named(make, message):

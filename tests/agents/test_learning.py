@@ -11,6 +11,8 @@ from toys import Sampler, Script, assert_same_run, tiled_car
 import gym_features as gf
 from gym_features.agents import EpsilonGreedy, LinearTD, QLearning, Sarsa
 
+SPENT = {"final_learning_rate": 0, "learning_rate_steps": 1}
+
 
 def test_the_default_settings_solve_mountain_car():
     env = tiled_car(tilings=8, tiles=8)
@@ -152,7 +154,7 @@ def test_divergence_stops_the_run_and_nothing_broken_is_saved(tmp_path):
             lambda: Sarsa(tiled_car(dense=True)).update(np.ones(648), 0, 0.0, np.ones(648)),
             "more active",
         ),
-        (lambda: gf.train("Taxi-v4", steps=10).learn(10), "decayed to 0.*final_learning_rate"),
+        (lambda: QLearning(Script([(1, 0.0, True, False)]), **SPENT).learn(1).learn(1), "decayed"),
         (lambda: Sarsa(tiled_car()).learn(1000, lambda agent: agent.set_env(tiled_car())), "Stop"),
         (lambda: QLearning(Script([])).learn(), "how long"),
         (lambda: QLearning(Script([])).learn(-1), "total_timesteps"),
