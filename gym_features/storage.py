@@ -12,6 +12,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from gym_features.checks import NotDefined
+
 FORMAT = "gym-features agent"
 FORMAT_VERSION = 2
 PathLike = str | os.PathLike[str]
@@ -60,6 +62,8 @@ def reading(path: PathLike) -> Iterator[None]:
     """Turn whatever goes wrong while making sense of a saved agent into one clear error."""
     try:
         yield
+    except NotDefined:
+        raise
     except (
         *(ValueError, TypeError, LookupError, AttributeError, EOFError, OverflowError),
         *(zipfile.BadZipFile, zlib.error, RuntimeError, OSError),

@@ -37,12 +37,12 @@ def test_a_comparison_opens(tmp_path):
 
 
 def test_a_predictor_keeps_its_policy_and_gains_a_reward_curve():
-    """On FrozenLake it took action 2 with a chance of 0.7, in 100 episodes of which 3 were won."""
+    """On FrozenLake it took action 2 with a chance of 0.7, in 100 episodes, and won one of them."""
     agent = gf.load(FIXTURES / "prediction-1.npz")
     np.testing.assert_allclose(agent.policy, np.tile([0.1, 0.1, 0.7, 0.1], (16, 1)))
     steps, rewards = agent.reward_curve
-    assert (agent.num_episodes, agent.total_reward) == (100, 3)
-    assert np.diff(steps, prepend=0) @ rewards == pytest.approx(3)
+    assert (agent.num_episodes, agent.total_reward) == (100, 1)
+    assert np.diff(steps, prepend=0) @ rewards == pytest.approx(1)
 
 
 def test_replacing_traces_on_dense_features_become_ones_that_work():

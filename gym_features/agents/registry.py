@@ -4,7 +4,7 @@ import difflib
 import importlib
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from gym_features.checks import one_of
 from gym_features.jit import is_ours
@@ -48,7 +48,7 @@ class Registered:
     family: ClassVar[str]
     controls: ClassVar[bool] = True
     needs_menu: ClassVar[bool] = True
-    needs: ClassVar[Literal["table", "features", "nothing"]] = "nothing"
+    needs: ClassVar[str] = "nothing"
     is_network: ClassVar[bool] = False
     file_name: ClassVar[str] = "agent.npz"
     usual_settings: ClassVar[Mapping[str, Any]] = {}

@@ -143,7 +143,7 @@ class Agent(Configurable):
     def make_room(self) -> None:
         """Enlarge or rebuild what `has_room` asks for. An override calls this one too."""
         episodes = self.num_episodes + len(self._members.episodes)
-        self._history = history.with_room(self._history, episodes)
+        self._history: history.History = history.with_room(self._history, episodes)
         self.rebuild_kernels()
 
     def settle(self) -> None:
@@ -306,7 +306,8 @@ class Agent(Configurable):
             raise ValueError(f"next_action is {next_action}, which action_masks forbids.")
         outcome = float(reward), bool(terminated), bool(truncated)
         actions, latest = self._members.episodes["action"], self._latest_point
-        self._latest_point, self._is_unsettled = b"", True
+        self._latest_point: bytes = b""
+        self._is_unsettled = True
         if actions[0] == IDLE or point.tobytes() != latest:
             actions[0] = IDLE
             chosen = self._take_in(point, NO_MASK, 0.0, False, False, IDLE)
@@ -589,7 +590,7 @@ class Agent(Configurable):
         own = (stored[name] for name in declared(kind, Declared))
         return learner_class(kind)(*common, *settings, *own)
 
-    def _common(self, members: Members, stream: np.ndarray, log: history.History | None) -> Any:
+    def _common(self, members: Members, stream: np.ndarray, log: Any) -> Any:
         core = Core(
             members,
             log,
@@ -627,7 +628,8 @@ class Agent(Configurable):
         return new_members(count, self.coder.max_active, self.n_actions, point_size)
 
     def _start_members(self, count: int) -> None:
-        self._members, self._latest_point = self._new_members(count), b""
+        self._members: Members = self._new_members(count)
+        self._latest_point = b""  # the next observation of the last `update`
         for name, each in self._declared(per_episode=True).items():
             self.stored[name] = each.new(self, count)
         self.rebuild_kernels()

@@ -239,7 +239,8 @@ def _filled(stored: Any, key: str, arrays: Mapping[str, np.ndarray], grows: bool
 
 def like(own: np.ndarray, arrays: Mapping[str, np.ndarray], key: str, grows: bool = False) -> Any:
     """An array from a file, if it has the type and shape of `own`."""
-    found = arrays[key]
+    if (found := arrays.get(key)) is None:
+        raise ValueError(f"it has no {key}, which the agent's class declares")
     fits = found.ndim == own.ndim if grows else found.shape == own.shape
     if not fits or found.dtype != own.dtype:
         raise ValueError(f"its {key} have the wrong shape or type")

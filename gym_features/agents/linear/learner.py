@@ -26,7 +26,7 @@ class Core(NamedTuple):
     """What the machinery needs of every agent."""
 
     members: Members
-    history: History | None  # playing has none
+    history: History  # None in a player
     actions: Sized  # a `fixed_length`
     last_action: int
     blocked: np.ndarray  # the actions last seen masked in each state of a table; else no rows

@@ -89,11 +89,13 @@ def fixed(value: Any) -> Any:
     return Fixed(value)
 
 
-@functools.cache
-def declared(kind: type, what: type) -> dict[str, Any]:
+def _declared(kind: type, what: type) -> dict[str, Any]:
     """A class's declarations of one type, by name, those of its bases first."""
     members = {name: each for base in kind.__mro__[::-1] for name, each in vars(base).items()}
     return {name: each for name, each in members.items() if isinstance(each, what)}
+
+
+declared: Callable[[type, type], dict[str, Any]] = functools.cache(_declared)
 
 
 @dataclass_transform(eq_default=False)
@@ -137,7 +139,7 @@ def _constructor(kind: Any) -> Callable[..., None]:
         super(kind, self).__init__(*arguments, **settings)
 
     parameter = inspect.Parameter
-    settings = declared.__wrapped__(kind, Setting)
+    settings = _declared(kind, Setting)  # not cached: unpickling fills a class in afterwards
     hints = {k: v for base in kind.__mro__[::-1] for k, v in inspect.get_annotations(base).items()}
     parameters = [parameter(name, parameter.POSITIONAL_OR_KEYWORD) for name in ("self", "env")]
     for name, each in settings.items():

@@ -7,7 +7,7 @@ import numpy as np
 from gym_features.agents.linear.choosing import NoLegalAction
 from gym_features.agents.linear.learner import Learner
 from gym_features.agents.linear.members import IDLE
-from gym_features.agents.linear.values import State, Step
+from gym_features.agents.linear.values import State, Step, signed
 from gym_features.coders.base import active_count
 from gym_features.envs.compiled.simulation import World
 from gym_features.jit import head, kernel
@@ -86,7 +86,7 @@ def meet(
     """Make `point` the member's current state."""
     members, member = agent.core.members, agent.member
     episode = members.episodes[member]
-    side, count, masked = (np.int64(episode.side) + 1) & 1, 0, len(legal) > 0 and not terminal
+    side, count, masked = (signed(episode.side) + 1) & 1, 0, len(legal) > 0 and not terminal
     if not terminal:
         count = coder.activate(point, members.rows[member, side], members.values[member, side])
         _keep_point(members.points, member, side, point)
@@ -104,8 +104,8 @@ def meet(
 @kernel
 def current_state(agent: Learner, coder: Encoder) -> State:
     episode = agent.core.members.episodes[agent.member]
-    count = active_count(coder, np.int64(episode.active))
-    return _state(agent, np.int64(episode.side), count, episode.masked, False)
+    count = active_count(coder, signed(episode.active))
+    return _state(agent, signed(episode.side), count, episode.masked, False)
 
 
 @kernel
@@ -195,7 +195,7 @@ def _take_in(
 
 def run_world(agent: Learner, coder: Encoder, world: World, steps: int, episodes: int) -> None:
     """The compiled path: learn until the clock shows `steps` steps or `episodes` episodes."""
-    agent, one = agent.of(0), np.int64(1)  # constants, which the compiler can use
+    agent, one = agent.of(0), signed(1)  # constants, which the compiler can use
     clock, action = agent.clock[0], agent.core.members.episodes[0].action
     point, legal = world.observation, world.legal
     while clock.steps < steps and clock.episodes < episodes:
@@ -222,7 +222,7 @@ def step_one(
 
     `observation` is empty if it is in `point` already. Copying it here is quicker than in NumPy.
     """
-    check_room(agent, np.int64(1))
+    check_room(agent, signed(1))
     for index in range(len(observation)):
         point[index] = observation[index]
     return _take_in(agent, coder, point, legal, reward, terminated, truncated, given)

@@ -13,6 +13,7 @@ from gym_features.agents.linear.values import (
     Values,
     check_amount,
     checked_output,
+    signed,
     step_scale,
     unsigned,
 )
@@ -45,7 +46,7 @@ class Trace(NamedTuple):
     def add(self, state: State | Features, action: int = 0, amount: float = 1.0) -> None:
         """z <- z + amount x(state, action)"""
         for active, x in enumerate(state.values):
-            self.entry(self.index(state.rows[active], action)).strength += amount * x
+            self.entry(self.locate(state.rows[active], action)).strength += amount * x
 
     def mark(self, state: State, action: int, step_size: float, ratio: float = 1.0) -> None:
         """Add ratio x(state, action) in the way that the setting `trace` names.
@@ -58,7 +59,7 @@ class Trace(NamedTuple):
         if kind != ACCUMULATING:
             for active, x in enumerate(state.values):
                 row = state.rows[active]
-                entry = self.entry(self.index(row, action))
+                entry = self.entry(self.locate(row, action))
                 if kind == TRUE_ONLINE:
                     overlap += entry.strength * x * step_scale(self.step_scales, row)
                 elif x != 1 and len(state.rows) == self.tally.features:
@@ -122,8 +123,8 @@ class Trace(NamedTuple):
     def tally(self) -> Record:
         return self.tallies[0]
 
-    def index(self, row: int, action: int) -> int:
-        return np.int64(row) * len(self.outputs) + checked_output(self.outputs, action)
+    def locate(self, row: int, action: int) -> int:
+        return signed(row) * len(self.outputs) + checked_output(self.outputs, action)
 
     def scale_of(self, index: int) -> float:
         return step_scale(self.step_scales, unsigned(index) // unsigned(len(self.outputs)))

@@ -1,14 +1,15 @@
 """States and steps as a rule sees them, and values that are linear in their features."""
 
-from collections.abc import Sized
-from typing import NamedTuple
+from collections.abc import Callable, Sized
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gym_features.jit import compiled, kernel
 
 # Unsigned indices spare Numba's test for negative ones, which would double the cost of these loops.
-unsigned = np.uint64
+unsigned: Callable[[Any], Any] = np.uint64
+signed: Callable[[Any], Any] = np.int64
 
 
 class Diverged(FloatingPointError, ValueError):
@@ -128,7 +129,7 @@ def step_scale(scales: np.ndarray | None, row: int) -> float:
 def value_of(table: Values, state: State | Features, output: int) -> float:
     total = 0.0 if state.terminal else table.baseline
     for active in range(len(state.rows)):
-        index = unsigned(np.int64(state.rows[active]) * len(table.outputs) + output)
+        index = unsigned(signed(state.rows[active]) * len(table.outputs) + output)
         total += table.weights[index] * state.values[active]
     return total
 
@@ -139,7 +140,7 @@ def _add(table: Values, state: State | Features, output: int, amount: float) -> 
     for active in range(len(state.rows)):
         row = state.rows[active]
         change = amount * state.values[active] * step_scale(table.step_scales, row)
-        table.weights[unsigned(np.int64(row) * len(table.outputs) + output)] += change
+        table.weights[unsigned(signed(row) * len(table.outputs) + output)] += change
 
 
 @kernel

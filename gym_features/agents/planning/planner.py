@@ -1,8 +1,8 @@
 """What the agents that plan with a learnt model share (Sutton and Barto, chapter 8)."""
 
 import math
-from collections.abc import Callable, Mapping, Sized
-from typing import ClassVar, NamedTuple, Self
+from collections.abc import Mapping, Sized
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -126,7 +126,7 @@ class PlanningAgent(ControlAgent):
     family = "planning"
     needs = "table"
     # A static method: makes up to `updates` from the model at the time `now`, and gives how many.
-    planning: ClassVar[Callable[[Learner, int, int], int]]
+    planning: ClassVar[Any]
 
     @staticmethod
     def has_room(agent: Learner, steps: int) -> bool:
