@@ -65,7 +65,7 @@ def test_flags_set_everything_and_match_the_python_call(run):
 
 
 def test_environment_arguments_are_kept_with_the_run(run):
-    run("train FrozenLake-v1 --steps 20000 --env-set is_slippery=no --out lake")
+    run("train FrozenLake-v1 --agent q-learning --steps 20000 --env-set is_slippery=no --out lake")
     assert mean_return(run("evaluate lake")) == 1
     with pytest.warns(UserWarning, match="latest versioned"):
         assert mean_return(run("evaluate lake --env FrozenLake")) == 1
@@ -189,13 +189,13 @@ def own(tmp_path, monkeypatch):
 def test_an_endless_task_is_reported_per_step_and_every_step_is_accounted_for(run, own):
     command = "train own:Endless-v0 --agent own:Mine --no-tuned --steps 2000 --overwrite --out here"
     output = run(command)
-    assert "Reward per step 1." in output
+    assert "Reward per step 1 (" in output
     assert 0.4 < float(re.search(r"A random policy gets (\S+)\.", output)[1]) < 0.6
     assert "took 1,200 more steps" in output
     assert own.Endless.calls == 3200
-    assert "Mean return" not in run(f"{command} --episodes 0")
+    assert "Reward per step" not in run(f"{command} --episodes 0")
     assert own.Endless.calls == 5200
-    assert "Reward per step 1." in run("evaluate here --env own:Endless-v0 --import own")
+    assert "Reward per step 1 (" in run("evaluate here --env own:Endless-v0 --import own")
     assert own.Endless.calls == 25_200
 
 

@@ -197,7 +197,7 @@ def _forecast(run: Run, over: threading.Event) -> None:
         if len(moves) > span and done[-1] > done[-1 - span] > 0:
             rate = (done[-1] - done[-1 - span]) / (0.25 * span)
             seconds = ((run.episodes or run.recipe.learning_steps) - done[-1]) / rate
-            amount = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} minutes"
+            amount = f"{seconds + 1:.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} minutes"
             return typer.echo(
                 f"Expect about {amount} more. Ctrl-C stops early and saves the agent."
             )
@@ -214,16 +214,20 @@ def _judge(run: Run, episodes: int | None, seed: int) -> None:
         typer.echo(_score(result, recipe))
         bounds["total_steps"] = min(result.lengths.sum(), allowance, 20_000)
         chance = gf.evaluate(RandomPolicy(env, seed), env, len(result.returns), seed, **bounds)
-    score = chance.reward_per_step if recipe.restart_steps else chance.mean
+    score = chance.reward_per_step if recipe.restart_steps and result.is_endless else chance.mean
     spent = result.lengths.sum() + chance.lengths.sum()
     typer.echo(f"A random policy gets {score:.5g}. Evaluating both took {spent:,} more steps.")
 
 
 def _score(result: Evaluation, recipe: Recipe) -> str:
-    if not recipe.restart_steps:
+    if not (recipe.restart_steps and result.is_endless):
         return str(result)
-    cut = f"{result}, cut off at {result.lengths.max():,} steps"
-    return f"Reward per step {result.reward_per_step:.5g}. {cut}"
+    length = result.lengths[0]
+    low, high = np.divide(result.interval, length)
+    return (
+        f"Reward per step {result.reward_per_step:.5g} (95% interval {low:.5g} to {high:.5g}) "
+        f"over {len(result.returns):,} x {length:,} steps"
+    )
 
 
 @contextmanager
