@@ -12,7 +12,8 @@ import inspect
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from types import CellType, FunctionType
+from functools import partial
+from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, cast
 
 import gymnasium as gym
@@ -22,7 +23,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 ASPECTS = frozenset({"observations", "actions", "rewards", "dynamics"})
 UNSURE = ASPECTS | {"unsure"}
 
-_MAX_PATHS, _MAX_CHOICES = 1000, 200
+_MAX_PATHS, _MAX_CHOICES, _MAX_VALUES = 1000, 200, 10_000
 _UNKNOWN = object()
 # Library code is not entered, so these are the calls known to copy a value, or to write into one.
 _COPYING = {"copy", "deepcopy", "array", "float", "bool"}
@@ -36,7 +37,7 @@ _WRITING_METHODS = {
     "set_wrapper_attr",
     "set_state",
 }
-_WRITING_FUNCTIONS = {"shuffle", "putmask", "place", "copyto", "setattr"}
+_WRITING_FUNCTIONS = {"shuffle", "putmask", "place", "copyto", "nan_to_num", "setattr"}
 _ENV_CALLS = {name + end for name in ("step", "reset") for end in ("", "_async", "_wait")}
 # Every environment has these, so they are worth sparing the dry run.
 _FROM_MAKE = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
@@ -65,6 +66,10 @@ def effects_of(wrapper: Any) -> frozenset[str]:
     if inspect.getattr_static(wrapper, "norm_obs", True) is False:  # a VecNormalize of rewards only
         effects.discard("observations")
     return frozenset(effects)
+
+
+class _Failure(Exception):
+    """Raised within a `try`, so that its handler is run too."""
 
 
 @dataclass(eq=False)
@@ -97,6 +102,7 @@ class _StandIn(str):
         _facts(self).memory.is_written = True
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        _facts(self).run.may_fail(sys._getframe(1))
         return _facts(self).run.call(_facts(self), arguments, keywords)
 
     def __bool__(self) -> bool:
@@ -106,6 +112,7 @@ class _StandIn(str):
         return run.known[id(self), "truth"]
 
     def __getitem__(self, _: Any) -> Any:
+        _facts(self).run.may_fail(sys._getframe(1))
         return _facts(self).run.new(memory=_facts(self).memory)
 
     def __setitem__(self, key: Any, _: Any = None) -> None:
@@ -131,6 +138,9 @@ class _StandIn(str):
             _facts(self).run.effects |= {aspect} & ASPECTS
         return id(self)
 
+    def __exit__(self, *_: Any) -> None:
+        pass
+
     def __index__(self) -> int:
         return 0
 
@@ -139,7 +149,7 @@ class _StandIn(str):
 
 # Python looks operators up on the class. NumPy has a list of them.
 _OPERATORS = [name for name, each in vars(NDArrayOperatorsMixin).items() if callable(each)]
-for _name in [*_OPERATORS, "__contains__", "__enter__", "__exit__"]:
+for _name in [*_OPERATORS, "__contains__", "__enter__"]:
     _is_in_place = _name.startswith("__i") and _name != "__invert__"
     setattr(_StandIn, _name, _StandIn._updated if _is_in_place else _StandIn._combined)
 
@@ -157,17 +167,19 @@ class _DryRun:
         self.effects: set[str] = set()
         self.known: dict[tuple[int, str], Any] = {}
         self._made: list[Any] = []  # kept, so that no id is used twice
-        self._is_sb3, self._met_real = hasattr(kind, "env_method"), False
+        self._is_sb3, self._is_forced = hasattr(kind, "env_method"), False
         self._calls: list[str] = []
         self._given: dict[str, Any] = {}
         base = _UNKNOWN if wrapper is kind else wrapper.unwrapped
         self._env = self.new(real=base, memory=_Memory("dynamics"))
         self._wrapper = self.new(real=wrapper, memory=_Memory("wrapper"))
+        self._options = self.new()
 
     def play(self, method: str) -> bool:
         """Add to `effects`, and say whether the path could be followed to its end."""
         arguments = [self._fresh("actions")] if method == "step" else []
-        keywords = {} if arguments or self._is_sb3 else {"seed": self.new(), "options": self.new()}
+        given = {"seed": self.new(), "options": self._options}
+        keywords = {} if arguments or self._is_sb3 else given
         try:
             result = getattr(self._wrapper, method)(*arguments, **keywords)
             self._judge(method, [result] if self._is_sb3 and not arguments else list(result))
@@ -176,10 +188,13 @@ class _DryRun:
             while last.tb_next:
                 last = last.tb_next
             is_meant = last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
-            return (is_meant or self._met_real) and len(self.places) < _MAX_CHOICES
+            return (is_meant or self._is_forced) and len(self.places) < _MAX_CHOICES
         return True
 
     def new(self, **facts: Any) -> Any:
+        if len(self._made) > _MAX_VALUES:  # a loop that no stand-in ends
+            self.effects |= UNSURE
+            raise RecursionError
         value = _StandIn()
         object.__setattr__(value, "facts", _Facts(self, **facts))
         self._made.append(value)
@@ -191,11 +206,17 @@ class _DryRun:
             raise RecursionError
         return len(self.places) <= len(self._choices) and self._choices[len(self.places) - 1]
 
-    def _tries_real(self, place: str) -> bool:
-        """`is` asks no stand-in, so a real None or flag is tried too. It excuses any error."""
-        is_real = self.choose(place)
-        self._met_real |= is_real
-        return is_real
+    def _forces(self, place: Any) -> bool:
+        """Choose a path that no stand-in is asked about. It may be impossible, and so may fail."""
+        is_forced = self.choose(place)
+        self._is_forced |= is_forced
+        return is_forced
+
+    def may_fail(self, frame: FrameType) -> None:
+        code, place = frame.f_code, frame.f_lasti
+        guarded = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+        if any(each.start <= place < each.end for each in guarded) and self._forces((code, place)):
+            raise _Failure
 
     def attribute(self, owner: Any, name: str) -> Any:
         if name in ("env", "venv", "unwrapped") and (owner is self._wrapper or owner is self._env):
@@ -209,8 +230,8 @@ class _DryRun:
     def _looked_up(self, owner: Any, name: str) -> Any:
         facts = _facts(owner)
         real = _UNKNOWN if facts.real is _UNKNOWN else inspect.getattr_static(facts.real, name, 0)
-        if real is None and self._tries_real(name):  # it may or may not have been set by now
-            return None
+        if isinstance(real, gym.Env) and real.unwrapped is _facts(self._env).real:
+            return self._env
         kind = self.kind if owner is self._wrapper else type(facts.real)
         is_method = inspect.isfunction(real) and inspect.getattr_static(kind, name, None) is real
         real = real.__func__ if isinstance(real, staticmethod) else real
@@ -219,7 +240,15 @@ class _DryRun:
 
     def call(self, callee: _Facts, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if callee.owner is self._env and callee.name in _ENV_CALLS:
+            if (options := keywords.get("options")) is not None and options is not self._options:
+                self.effects.add("dynamics")
             return self._call_env(callee.name, [*arguments, *keywords.values()])
+        if isinstance(bound := callee.real, partial):
+            arguments = (*map(self._default, bound.args), *arguments)
+            keywords = {name: self._default(v) for name, v in bound.keywords.items()} | keywords
+            callee = replace(callee, real=bound.func)
+        if inspect.isfunction(inspect.getattr_static(type(callee.real), "__call__", None)):
+            callee = replace(callee, real=callee.real.__call__)
         if inspect.ismethod(method := callee.real):
             is_own = method.__self__ is _facts(self._wrapper).real
             owner = self._wrapper if is_own else self.new(real=method.__self__)
@@ -229,8 +258,8 @@ class _DryRun:
             return self._call_library(callee, arguments, keywords)
         try:
             return self._entered(callee.real, given)(*given, **keywords)
-        except Exception:
-            if callee.owner is not self._env:
+        except Exception as error:
+            if callee.owner is not self._env or isinstance(error, _Failure):
                 raise
             self.effects.add("dynamics")  # which is all that a method of the environment can touch
             return self.new()
@@ -245,8 +274,6 @@ class _DryRun:
     def _call_library(self, callee: _Facts, arguments: tuple[Any, ...], keywords: Any) -> Any:
         if callee.real is cast or (callee.real is bool and type(arguments[0]) is bool):
             return arguments[-1]
-        if callee.name == "get" and len(arguments) == 1 and self._tries_real("get"):
-            return None
         if "action_mask" in keywords:
             self.effects.add("dynamics")
         # A method of a watched value works on that value, and a function on its first argument.
@@ -266,7 +293,8 @@ class _DryRun:
         if is_plain and callee.name in _COPYING:
             is_same = (callee.name, memory.aspect) != ("bool", "rewards")
             return self.new(memory=replace(memory), is_whole=is_same and _facts(subject).is_whole)
-        return self.new() if memory.aspect == "dynamics" else subject[0]  # it may be a view
+        may_be_part = memory.aspect != "dynamics" or callee.name in ("getattr", "get_wrapper_attr")
+        return subject[0] if may_be_part else self.new()
 
     def _entered(self, function: FunctionType, arguments: tuple[Any, ...]) -> FunctionType:
         """The same code, with stand-ins for all that it could reach."""
@@ -278,12 +306,27 @@ class _DryRun:
         scope["__builtins__"] = {"__import__": lambda *_: self.new()}
         defaults = tuple(map(self._default, function.__defaults__ or ()))
         closure = tuple(CellType(self.new(real=value)) for value in closed.values())
-        # `in` asks a tuple's members, and so is answered both ways. A set would only hash.
-        constants = tuple(tuple(c) if type(c) is frozenset else c for c in code.co_consts)
-        entered = FunctionType(code.replace(co_consts=constants), scope, None, defaults, closure)
+        entered = FunctionType(self._two_way(code), scope, None, defaults, closure)
         named = function.__kwdefaults__ or {}
         entered.__kwdefaults__ = {name: self._default(value) for name, value in named.items()}
         return entered
+
+    def _two_way(self, code: CodeType) -> CodeType:
+        """The code with a choice for each test that would ask no stand-in."""
+        operations = bytearray(code.co_code)
+        for place in range(0, len(operations), 2):
+            name = dis.opname[operations[place]]
+            if name.startswith("MATCH_"):
+                self.effects |= UNSURE
+            elif name == "IS_OP" and self._forces((code, place)):
+                operations[place + 1] ^= 1
+            elif name.endswith("_NONE") and self._forces((code, place)):
+                stem, _, test = name.partition("_IF_")
+                operations[place] = dis.opmap[f"{stem}_IF_{'NOT_' * (test == 'NONE')}NONE"]
+        # `in` asks a tuple's members, where a set would only hash.
+        opened = {frozenset: tuple, CodeType: self._two_way}
+        constants = tuple(opened[type(c)](c) if type(c) in opened else c for c in code.co_consts)
+        return code.replace(co_code=bytes(operations), co_consts=constants)
 
     def _default(self, value: Any) -> Any:
         return value if isinstance(value, str | int | float | None) else self.new(real=value)
@@ -302,8 +345,6 @@ class _DryRun:
         if name.startswith("reset"):
             return observation if self._is_sb3 else (observation, self.new())
         ended = self._fresh("dynamics")
-        if self._tries_real("ends"):
-            ended = self._given["dynamics"] = self.choose("ended")
         flags = [ended] if self._is_sb3 else [ended, self.new()]
         return observation, self._fresh("rewards"), *flags, self.new()
 

@@ -2,6 +2,7 @@
 
 import logging
 import textwrap
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -15,10 +16,15 @@ WRAPPER = """
 def flip(x):
     x[1] = -x[1]
 
+class Flipper:
+    def __call__(self, x):
+        flip(x)
+
 class Users(gym.Wrapper):
     def __init__(self, env):
         super().__init__(env)
         self.count, self.mode, self.file, self.seen, self.flip = 0, "off", None, LOG, flip
+        self.flipper, self.bound, self.core = Flipper(), partial(flip), env.unwrapped
 
     def step(self, action):
         {before}
@@ -33,7 +39,7 @@ class Users(gym.Wrapper):
 
 
 def users(after="pass", before="pass"):
-    scope = {"gym": gym, "np": np, "logging": logging, "LOG": []}
+    scope = {"gym": gym, "np": np, "logging": logging, "partial": partial, "LOG": []}
     exec(WRAPPER.format(before=before, after=textwrap.indent(after, " " * 8)), scope)
     return scope["Users"](gym.make("MountainCar-v0"))
 
@@ -52,6 +58,8 @@ def users(after="pass", before="pass"):
         "info = {**info, 'steps': self.count}; info['x'] = self.unwrapped.state[0]",
         "self.queue.put(obs); self.meter.update(reward); self.frames.append(self.render())",
         "print(self.get_wrapper_attr('state'), getattr(self.unwrapped, 'goal', None))",
+        "try: self.file.write(str(info['x']))\nexcept (KeyError, OSError) as e: print(e)",
+        "if terminated is True or info.get('x') is not None: print(self.core.state)",
         "global STEPS; STEPS += 1",
         "truncated = truncated or self.count > 10",
         "assert np.isfinite(obs).all()\nif reward > 0: raise RuntimeError(reward)",
@@ -84,6 +92,15 @@ def test_a_logger_changes_nothing_and_logs_nothing(code, tmp_path, monkeypatch, 
         ("observations", "if self.count > 10**6 and obs[0] > 0 and not truncated: obs = -obs"),
         ("observations", "if self.mode in {'a', 'b'}: obs = -obs"),
         ("observations", "if self.file is not None: obs = -obs"),
+        ("observations", "if type(obs) is np.ndarray: obs = -obs"),
+        ("observations", "self.flipper(obs)"),
+        ("observations", "self.bound(obs)"),
+        ("rewards", "if self.mode is logging.INFO: reward = 0"),
+        ("rewards", "if info.get('is_success') is True: reward = 1"),
+        ("rewards", "if truncated is True: reward = -1"),
+        ("rewards", "try: info['bonus']\nexcept KeyError: reward = 0"),
+        ("dynamics", "self.core.gravity = 0"),
+        ("dynamics", "self.get_wrapper_attr('state')[0] = 0"),
         ("rewards", "reward -= 1"),
         ("rewards", "reward = int(reward)"),
         ("rewards", "if terminated is True and reward == 0: reward = -1"),
@@ -123,7 +140,12 @@ def test_a_change_at_reset_alone_is_found():
             observation, info = super().reset(**arguments)
             return 0 * observation, info
 
+    class Placed(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=seed, options={"goal": 3})
+
     assert effects_of(Blank) == {"observations"}
+    assert effects_of(Placed) == {"dynamics"}
 
 
 def test_a_patched_step_is_judged_like_any_other():
@@ -151,8 +173,16 @@ def test_the_environments_own_methods_are_followed():
     assert effects_of(wrapper) == set()
 
 
-def test_what_cannot_be_followed_may_change_anything():
-    assert effects_of(users("{'a': 1}[self.mode]")) == UNSURE
+@pytest.mark.parametrize(
+    "code",
+    [
+        "{'a': 1}[self.mode]",
+        "match info:\n    case {'crash': True}: reward = 0",
+        "while info is not None: info = info['inner']",
+    ],
+)
+def test_what_cannot_be_followed_may_change_anything(code):
+    assert effects_of(users(code)) == UNSURE
 
 
 def test_the_libraries_recorders_change_nothing():
