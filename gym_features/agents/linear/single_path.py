@@ -95,6 +95,7 @@ class SinglePath:
         self.masks = MaskReader(agent.env)
         self.first: Any = reset_env(self.env, seed=seed)
         self.action: Any = None
+        self.bound_to: Learner | None = None
         self.reconsider()
 
     def reconsider(self) -> None:
@@ -117,18 +118,27 @@ class SinglePath:
     def _run_compiled(self, simulation: Simulation, steps: int, episodes: int) -> None:
         agent, coder = self.agent, self.agent.interface.coder
         start, self.first = self.first and raw_start(self.env, self.first), None
+        bound_to: Learner | None = None
+        run: Any = None
         with simulation.running(start, agent.masks) as world:
+
+            def attempt() -> None:
+                nonlocal bound_to, run
+                if bound_to is not agent.learner:
+                    bound_to = agent.learner
+                    run = bind(run_world, bound_to, coder.kernel, world, steps, episodes)
+                run()
+
             try:
-                agent.with_room(
-                    lambda: bind(run_world, agent.learner, coder.kernel, world, steps, episodes)()
-                )
+                agent.with_room(attempt)
             except BadObservation:
                 raise coder.layout.explain(world.observation) from None
 
     def _bind_step(self) -> Any:
-        return bind(
-            step_one, self.agent.learner, self.coder.kernel, self.point, like=STEP_TYPES[1:]
-        )
+        if self.bound_to is not (learner := self.agent.learner):
+            fixed = learner, self.coder.kernel, self.point
+            self.bound_to, self.step = learner, bind(step_one, *fixed, like=STEP_TYPES[1:])
+        return self.step
 
     def _run_gym(self, steps: int, episodes: int) -> None:
         agent, env, flat = self.agent, self.env, self.coder.layout.flat_shape
