@@ -95,6 +95,8 @@ def test_a_table_whose_masks_vary_needs_them():
     env = Script(ONE_STEP, mask=[0, 1, 1])
     agent = QLearning(env).learn(2)
     assert agent.predict(0)[0] != 0
+    with pytest.warns(UserWarning, match="knows nothing of this state"):
+        agent.predict(3)
     env.mask = [1, 0, 1]
     with pytest.raises(ValueError, match="learnt with action masks"):
         agent.learn(2).predict(0)

@@ -1,6 +1,7 @@
 """What every compiled agent shares: settings, declared arrays, learning and saving."""
 
 import copy
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -423,20 +424,35 @@ class Agent(Configurable):
         """One action mask, or None, as kernels take it."""
         return NO_MASK if mask is None else self.mask_format.row(mask)
 
-    def legal_rows(self, masks: Any, count: int) -> np.ndarray:
-        """The masks that a caller gave for `count` observations, as kernels take them."""
+    def legal_rows(self, masks: Any, points: np.ndarray) -> np.ndarray:
+        """The masks that a caller gave for a batch, as kernels take them."""
         if masks is not None:
-            return self.mask_format.rows(masks, count)
-        self.require_masks()
-        return np.zeros((count, 0), np.int8)
+            return self.mask_format.rows(masks, len(points))
+        self.require_masks(points)
+        return np.zeros((len(points), 0), np.int8)
 
-    def require_masks(self) -> None:
+    def require_masks(self, points: np.ndarray) -> None:
         """Raise if, to keep to legal actions, the agent needs a mask that it was not given."""
         *_, masked, masks_vary = self._clock.item()
-        if masked and self.masks and (masks_vary or self.coder.kind != "table"):
+        if not (masked and self.masks):
+            return
+        cure = "Pass the mask as action_masks=, or ones to allow every action."
+        if masks_vary or self.coder.kind != "table":
             raise ValueError(
                 "The agent learnt with action masks, and cannot tell from the observation which "
-                "actions are legal. Pass the mask as action_masks=, or ones to allow every action."
+                f"actions are legal. {cure}"
+            )
+        rows = self.coder.encode_points(np.atleast_2d(points))
+        rows = rows[~self._blocked[rows].any(axis=1)]  # all was legal, or they were never met
+        if len(rows) and main_table(type(self)):
+            rows = rows[
+                (self.weights[rows].reshape(len(rows), -1) == self.initial_value).all(axis=1)
+            ]
+        if len(rows):  # not an error: a judge must be able to play an agent that has seen little
+            warnings.warn(
+                "The agent learnt with action masks, and knows nothing of this state, so its "
+                f"action may be illegal. {cure}",
+                stacklevel=3,
             )
 
     def check_reader(self, coder: Coder) -> None:
@@ -533,7 +549,7 @@ class Agent(Configurable):
         self.check_reader(reader := self.interface.reader)
         points, batched = reader.layout.points(observation)
         chances = np.empty((len(points), self.n_actions))
-        arrays = np.ascontiguousarray(points, float), self.legal_rows(masks, len(points)), chances
+        arrays = np.ascontiguousarray(points, float), self.legal_rows(masks, points), chances
         try:
             bind(probabilities_of, self.player, reader.kernel, policy, *arrays)()
         except BadObservation:

@@ -110,11 +110,11 @@ class ControlAgent(Agent):
         points, greedy = self.interface.reader.layout.flat(observation), bool(deterministic)
         if points.ndim == 1:
             if action_masks is None:
-                self.require_masks()
+                self.require_masks(points)
             legal = self.legal(action_masks)
             number = self.play(choose_for_point, points, legal, greedy)
             return self.decode_action(np.int64(number)), state  # type: ignore[arg-type]
-        legal = self.legal_rows(action_masks, len(points))
+        legal = self.legal_rows(action_masks, points)
         numbers = np.empty(len(points), np.int64)
         self.play(choose_for_points, points, legal, greedy, numbers)
         if self.has_menu:
@@ -152,9 +152,9 @@ class ControlAgent(Agent):
         choose = bind(choose_for_point, player, coder.kernel, point, like=(NO_MASK, deterministic))
 
         def chosen(observation: Any, legal: np.ndarray) -> Any:
-            if is_blind and not legal.size:
-                self.require_masks()
             write(observation)
+            if is_blind and not legal.size:
+                self.require_masks(point)
             try:
                 return decode(choose(legal, deterministic))
             except BadObservation:

@@ -108,7 +108,7 @@ class PredictionAgent(Agent):
             actions = self._draw(self.action_probabilities(observation, action_masks), stream)
         else:
             members = layout.members(observation) if batched else [observation]
-            pairs = zip(members, self.legal_rows(action_masks, len(points)), strict=True)
+            pairs = zip(members, self.legal_rows(action_masks, points), strict=True)
             actions = np.array([self._act(*pair, stream) for pair in pairs])
         return (actions if batched else actions[0]), state
 
@@ -206,7 +206,7 @@ class PredictionAgent(Agent):
             return self.weigh(self._compiled(role), observation, masks)
         points, batched = layout.points(observation)
         members = layout.members(observation) if batched else [observation]
-        pairs = zip(members, self.legal_rows(masks, len(points)), strict=True)
+        pairs = zip(members, self.legal_rows(masks, points), strict=True)
         rows = np.array([self._as_row(self._ask(role, *pair), pair[1]) for pair in pairs])
         return rows if batched else rows[0]
 
