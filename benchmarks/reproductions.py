@@ -13,7 +13,7 @@ from harness import show
 
 from gym_features.experiments.reproductions import REPRODUCTIONS
 
-MODULES = ("coding", "prediction", "mountain_car", "tabular", "planning")
+NEED_TORCH = ("dqn", "imitation")
 
 
 def run(name, *options):
@@ -31,7 +31,7 @@ def _cpu_of_children():
 
 
 def main():
-    textbook = [name for name, (path, _) in REPRODUCTIONS.items() if path.split(":")[0] in MODULES]
+    textbook = [name for name, entry in REPRODUCTIONS.items() if entry.module not in NEED_TORCH]
     rows = []
     for name in sys.argv[1:] or textbook:
         run(name, "--runs", "1")

@@ -101,9 +101,10 @@ def total(weights, tiles):
 def car_sarsa(rng, episodes, step, n, decay):
     """Each episode's steps under greedy n-step SARSA; with `decay`, SARSA(lambda), replacing."""
     weights, lengths = np.zeros(3 * 8 * 81), np.zeros(episodes)
+    visited = np.zeros((100_000, 8), np.int64)
     for episode in range(episodes):
         position, velocity = -0.6 + 0.2 * rng.random(), 0.0
-        visited, trace, end, time = [], np.zeros(len(weights)), 10**9, 0
+        trace, end, time = np.zeros(len(weights)), len(visited), 0
         while time - n < end:
             if time < end:
                 action, best = 0, -np.inf
@@ -111,7 +112,7 @@ def car_sarsa(rng, episodes, step, n, decay):
                     value = total(weights, car_tiles(position, velocity, option))
                     if value + 1e-9 * rng.random() > best:
                         action, best = option, value + 1e-9 * rng.random()
-                visited.append(car_tiles(position, velocity, action))
+                visited[time] = car_tiles(position, velocity, action)
                 velocity += 0.001 * (action - 1) - 0.0025 * np.cos(3 * position)
                 velocity = min(max(velocity, -0.07), 0.07)
                 position += velocity

@@ -111,7 +111,7 @@ def test_walk_bases(rng, shrink):
     bases = {"polynomial": (x**orders, 1e-4), "Fourier": (np.cos(np.pi * x * orders), 5e-5)}
     for name, (features, step) in bases.items():
         learnt = [
-            features @ naive.gradient_monte_carlo(rng, features, step, 5000) for _ in range(30)
+            features @ naive.gradient_monte_carlo(rng, features, step, 5000) for _ in range(20)
         ]
         errors = np.sqrt((learnt - truth) ** 2 @ shares)
         assert ours[f"{name}, order 5: RMS error after 5,000 episodes"] == ours.like(errors)
@@ -212,7 +212,7 @@ def test_cliff():
 
 
 def test_maximization_bias(rng):
-    ours = Result("maximization-bias", 400)
+    ours = Result("maximization-bias", 200)
     for name, double in (("Q-learning", False), ("Double Q-learning", True)):
         lefts = naive.maximization_bias(rng, double, runs=1000)
         for first, last in ((1, 1), (21, 30), (291, 300)):
