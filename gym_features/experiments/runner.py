@@ -108,7 +108,8 @@ def _attempt_on_cluster(
 ) -> Attempt[Case, T]:
     from distributed import KilledWorker, as_completed
 
-    finished, suspects = as_completed(loop=client.loop), []
+    finished = as_completed(loop=client.loop)
+    suspects: list[Case] = []
     submitted: dict[Any, Case] = {}
     while True:
         window = _CLUSTER_BACKLOG + 2 * sum(client.nthreads().values())

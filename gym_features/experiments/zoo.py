@@ -62,7 +62,7 @@ def budget_settings(algorithm: str, steps: int, observations: gym.Space) -> dict
 
 
 def make_model(
-    algorithm: type["BaseAlgorithm"],
+    algorithm: Callable[..., "BaseAlgorithm"],
     new_env: Callable[[], gym.Env],
     seed: int | None,
     n_envs: int = 1,

@@ -181,7 +181,7 @@ def train(kind: str, agent: Any, progress: Progress) -> None:
 def _train_linear(agent: Agent, progress: Progress) -> None:
     """Each callback stops a compiled loop, so there are as few as will do."""
     interval, stride = progress.schedule[0], 1
-    when = {"callback_episodes" if progress.episodes else "callback_interval": interval}
+    when: Any = {"callback_episodes" if progress.episodes else "callback_interval": interval}
     if progress.is_online and (progress.episodes or interval > _STEPS_REMEMBERED):
         when = {"callback_interval": _STEPS_REMEMBERED}
     elif progress.survey_steps and not progress.episodes:  # which shift the checkpoints

@@ -167,7 +167,7 @@ class _Checker:
         with seeded_globals(0), user_code.noting_files(read):
             arguments = env_flags(env_id, arguments)
             env = self.cleanup.enter_context(make_env(env_id, arguments))
-        spec = gym.registry[env.unwrapped.spec.id]
+        spec: Any = gym.registry[env.unwrapped.spec.id]  # type: ignore[union-attr]
         traced = Traced(spec, *(each.entry_point for each in (spec, *spec.additional_wrappers)))
         user_code.files_read[traced.digest] |= read
         # A library could read the files that these name out of Python's sight.
@@ -210,9 +210,9 @@ class _Checker:
     def _entry(self, contender: _Contender) -> Entry:
         entry, task, kind, maker, table, _ = contender
         sample, candidates = self.samples[task.name], []
-        time_limit = sample.untuned.env.spec.max_episode_steps
-        longest = task.judging.max_episode_steps or time_limit or DEFAULT_MAX_STEPS
-        step_limit = task.steps or max(longest, time_limit or 0) * (task.training_episodes or 0)
+        time_limit = task.arguments.get("max_episode_steps") or sample.spec.value.max_episode_steps
+        longest = max(time_limit or 0, task.judging.max_episode_steps or 0) or DEFAULT_MAX_STEPS
+        step_limit = task.steps or longest * task.schedule[-1]
         for named in grid.grid_points(table):
             with seeded_globals(0):  # settings may come from random play
                 recipe, origins = contenders.resolve(

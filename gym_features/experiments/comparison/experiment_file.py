@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from gym_features.agents.registry import agent_names
 from gym_features.checks import plain
 from gym_features.envs.registration import make_env
 from gym_features.experiments import untuned
@@ -73,8 +72,7 @@ def _beside_baselines(env_id: str) -> dict[str, Any]:
     """Those of our agents that suit the task, SB3's where installed, and the random policy."""
     user_code.search_in(str(Path.cwd()))
     with make_env(env_id, {}) as env:
-        agents = ["replay-q"] * ("replay-q" in agent_names())
-        agents += ["sarsa", "q-learning", *["dyna-q"] * untuned.Untuned(env).is_table]
+        agents = ["replay-q", "sarsa", "q-learning", *["dyna-q"] * untuned.Untuned(env).is_table]
         is_continuous = isinstance(env.action_space, gym.spaces.Box)
         has_expert = hasattr(env.unwrapped, "expert_action")
     if importlib.util.find_spec("stable_baselines3") is None:

@@ -28,7 +28,7 @@ def grid_points(table: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
     """Nested tables as one, with dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in table.items():
         if isinstance(value, dict) and value and all(str(key).isidentifier() for key in value):
             flat |= {f"{name}.{inner}": each for inner, each in flattened(value).items()}

@@ -72,7 +72,7 @@ class Logged(gym.Wrapper):
     def __init__(self, env: gym.Env, progress: "Progress") -> None:
         super().__init__(env)
         self._progress, self._return = progress, 0.0
-        self._masks, self._mask = MaskReader(env), None
+        self._masks = MaskReader(env)
 
     def reset(self, **options: Any) -> Any:
         self._return = 0.0
@@ -148,7 +148,11 @@ class Progress:
     def record(self) -> dict[str, Any]:
         """The curve so far, as it is stored."""
         done, steps, seconds, scores = zip(*self._points, strict=True) if self._points else [()] * 4
-        curve = {"steps": steps, "seconds": [round(s, 6) for s in seconds], "returns": scores}
+        curve: dict[str, Any] = {
+            "steps": steps,
+            "seconds": [round(s, 6) for s in seconds],
+            "returns": scores,
+        }
         curve |= {"episodes": done} if self.episodes else {}
         curve |= {"per_step": True} if self._is_per_step else {}
         curve |= {"illegal_actions": self.illegal_actions} if self.illegal_actions else {}

@@ -104,7 +104,8 @@ def task_result(store: Runs, plan: Plan, task: Task) -> TaskResult:
     for entry in scores.entries:
         search = scores.search(entry) if entry.is_grid else None
         chosen = entry.candidates[0] if search is None else search.winner
-        standings.append(Standing(entry, search, chosen and scores.score(chosen, plan.seeds)))
+        final = scores.score(chosen, plan.seeds) if chosen else None
+        standings.append(Standing(entry, search, final))
     runs = [run for each in standings if each.final for run in each.final.runs.values()]
     lowest = ((sign * run.curve[-1]).min() for run in runs if run.curve.size)
     worst = sign * float(min(lowest, default=np.nan))

@@ -5,6 +5,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 from gym_features.experiments.comparison.experiment import Experiment
@@ -98,7 +99,7 @@ def open_pool(experiment: Experiment, workers: int, scheduler: Any) -> Iterator[
     setups = experiment.setups.values()
     crew = uuid.uuid4().hex  # old workers would have the user's code as it was then
     if scheduler is None:
-        crew = "" if all(setup.is_stock for setup in setups) else crew
+        crew = str(Path.cwd()) if all(setup.is_stock for setup in setups) else crew
         yield functools.partial(run_on_cores, workers=workers, crew=crew)
         return
     with _connected(scheduler) as client:

@@ -70,7 +70,8 @@ def _by_rollouts(agent: Any, judging: Judging, longest: int) -> TrueValues:
         observations.append(resumed.start)
         values.append(total / judging.rollouts)
     space = env.observation_space
-    batch = concatenate(space, observations, create_empty_array(space, len(observations)))
+    empty: Any = create_empty_array(space, len(observations))
+    batch = concatenate(space, observations, empty)
     return TrueValues(batch, np.array(values), np.divide(lengths, sum(lengths)))
 
 

@@ -190,11 +190,12 @@ class _Bench:
         last = len(self.setup.schedule) - 1
         stream = np.random.SeedSequence(seed, spawn_key=(_EVALUATION_STREAM,))
         seeds = np.roll(stream.generate_state(last + 1) >> 1, -1).tolist()
+        base: Any = env.unwrapped
         evaluator = Evaluator(agent, env, max_steps=judging.max_episode_steps)
 
         def play(checkpoint: int) -> float:
             if isinstance(trained_in, CompiledEnv):  # a maze that has changed stays changed
-                env.unwrapped.states[:] = trained_in.states
+                base.states[:] = trained_in.states
             episodes = judging.episodes if checkpoint == last else judging.checkpoint_episodes
             found = evaluator.run(episodes, seeds[checkpoint])
             progress.illegal_actions += found.illegal_actions

@@ -90,7 +90,8 @@ def draw_sensitivity(
     places = _place_along(axes, [value for value, _ in search.split(x)])
     order, sign = np.argsort(places), search.best.task.judging.sign
     shown = np.unique(np.linspace(0, len(parts) - 1, len(COLOURS)).round().astype(int))
-    legend, means = {}, []
+    legend: dict[str, Any] = {}
+    means = []
     for rank, (value, part) in enumerate(parts[index] for index in shown):
         scores = [score for _, score in part.sensitivity(x)]
         curve = np.transpose(list(map(_unless_failed, scores)))[:, order]
