@@ -126,3 +126,9 @@ def test_error_on_a_task_with_no_table_and_a_policy_that_is_a_function():
     found = study(experiment, [0])
     assert found["still"].best.values == pytest.approx([2], abs=0.01)  # every state is worth -2
     assert found["linear-td"].best.curves[0, -1] < 0.3
+
+
+def test_a_survey_of_the_task_takes_nothing_from_a_budget_in_episodes():
+    (standing,) = on_ramp(["sarsa"], training_episodes=6, steps=12, tuned=True).standings
+    assert standing.returns == {0: 7}
+    assert standing.curve.steps[-1] > 12

@@ -108,7 +108,7 @@ class Progress:
         self.is_online = self.measure == "online"
         self.needs_log = self.is_online or bool(self.episodes)
         self.survey_steps = setup.described["survey_steps"]
-        self.steps_allowed = setup.step_limit - self.survey_steps
+        self.steps_allowed = setup.step_limit - (0 if self.episodes else self.survey_steps)
         self.schedule = setup.schedule
         self.log, self.stopwatch = EpisodeLog(), Stopwatch()
         self._points: list[tuple[int, int, float, float]] = []  # progress, steps, seconds, score
