@@ -27,6 +27,13 @@ def test_each_discrete_state_has_its_own_mask():
         memory.masks_for(6, 1, None)
 
 
+def test_a_new_state_is_not_taken_for_the_others_though_their_masks_agree():
+    memory = MaskMemory(spaces.Discrete(3), ACTIONS)
+    memory.note([0, 1], np.int8([[1, 1, 0]] * 2))
+    with pytest.warns(UserWarning, match="may be illegal"):
+        assert memory.masks_for([0, 2], 2, None).tolist() == [[1, 1, 0]] * 2
+
+
 def test_each_part_of_an_action_needs_a_legal_choice():
     memory = MaskMemory(spaces.Box(0, 1), spaces.MultiDiscrete([2, 2]))
     assert memory.masks_for([0], 1, None) is None

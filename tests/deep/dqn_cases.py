@@ -54,3 +54,30 @@ class Scripted(gym.Env):
 
     def info(self):
         return {} if self.masks is None else {"action_mask": np.int8(self.masks[self.state])}
+
+
+class Reusing(gym.Env):
+    """Counts its steps in one array. Its mask, which forbids the count's parity, is one too."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, as_dict=False, by_method=False):
+        self.count, self.mask, self.by_method = np.zeros(1, np.float32), np.ones(2, bool), by_method
+        box = spaces.Box(0, 9, (1,))
+        self.observation_space = spaces.Dict(count=box) if as_dict else box
+        self.seen = {"count": self.count} if as_dict else self.count
+        if by_method:
+            self.action_masks = lambda: self.mask
+
+    def reset(self, *, seed=None, options=None):
+        self.count[:] = 0
+        return self.seen, self.info()
+
+    def step(self, action):
+        assert self.mask[action]
+        self.count += 1
+        return self.seen, 0.0, False, bool(self.count == 3), self.info()
+
+    def info(self):
+        self.mask[:] = np.arange(2) != self.count % 2
+        return {} if self.by_method else {"action_mask": self.mask}

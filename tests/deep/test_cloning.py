@@ -476,6 +476,8 @@ UNBOUNDED = Spaces(PLANE.observation_space, spaces.Box(-np.inf, np.inf, (1,)))
         (lambda: BehaviorCloning(PLANE).predict([0, np.nan]), "holds nan in column 1"),
         (lambda: BehaviorCloning(PLANE).predict([0, 0], action_masks=[0, 0]), "allows no action"),
         (lambda: BehaviorCloning(PLANE).search_mask(), "input_masks=True"),
+        (lambda: setattr(BehaviorCloning(PLANE), "history", 4), "cannot change"),
+        (lambda: setattr(DAgger(Counter()), "learning_rate", -1), "learning_rate must be"),
         (lambda: DAgger(Counter(), mixing=2), "mixing must be"),
         (lambda: DAgger(Counter(), steps_per_round=0), "steps_per_round must be"),
     ],

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import stable_baselines3 as sb3
 import torch
-from deep.dqn_cases import WRAPPERS, Scripted, car, set_table, weights
+from deep.dqn_cases import WRAPPERS, Reusing, Scripted, car, set_table, weights
 from gymnasium import spaces
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
@@ -326,33 +326,6 @@ def test_taxi_is_solved_for_judges_with_and_without_masks():
     without, _ = evaluate_policy(model, make_vec_env("Taxi-v4", 10, seed=0), 300)
     # The optimum is 7.9, and each episode that never ends costs 0.7 of the mean.
     assert min(with_masks, without) > 5.5
-
-
-class Reusing(gym.Env):
-    """Counts its steps in one array. Its mask, which forbids the count's parity, is one too."""
-
-    action_space = spaces.Discrete(2)
-
-    def __init__(self, as_dict=False, by_method=False):
-        self.count, self.mask, self.by_method = np.zeros(1, np.float32), np.ones(2, bool), by_method
-        box = spaces.Box(0, 9, (1,))
-        self.observation_space = spaces.Dict(count=box) if as_dict else box
-        self.seen = {"count": self.count} if as_dict else self.count
-        if by_method:
-            self.action_masks = lambda: self.mask
-
-    def reset(self, *, seed=None, options=None):
-        self.count[:] = 0
-        return self.seen, self.info()
-
-    def step(self, action):
-        assert self.mask[action]
-        self.count += 1
-        return self.seen, 0.0, False, bool(self.count == 3), self.info()
-
-    def info(self):
-        self.mask[:] = np.arange(2) != self.count % 2
-        return {} if self.by_method else {"action_mask": self.mask}
 
 
 @pytest.mark.parametrize("as_dict", [False, True])

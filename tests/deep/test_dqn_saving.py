@@ -1,3 +1,4 @@
+import copy
 import io
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import stable_baselines3 as sb3
-from deep.dqn_cases import Scripted, car, weights
+from deep.dqn_cases import Reusing, Scripted, car, weights
 from imitation_cases import Counter
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
@@ -126,6 +127,22 @@ def in_workers():
     with ExitStack() as cleanup, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
         yield lambda make: cleanup.enter_context(closing(SubprocVecEnv([make] * 2, "fork")))
+
+
+@pytest.mark.parametrize("as_dict", [False, True])
+@pytest.mark.parametrize(("copies", "reached"), [(False, [1, 2, 2]), (True, [1, 2, 3])])
+def test_no_step_is_stored_as_leading_to_a_workers_reset(as_dict, copies, reached, in_workers):
+    def make():
+        env = Reusing(as_dict)
+        return gym.wrappers.TransformObservation(env, copy.deepcopy, None) if copies else env
+
+    buffer = DQN(env=in_workers(make), train_freq=1, seed=0).learn(12).replay_buffer
+    batch = buffer.draw(99)
+    stored, drawn = buffer.next_observations, batch.next_observations
+    stored, drawn = (stored["count"], drawn["count"]) if as_dict else (stored, drawn)
+    assert stored[:6, :, 0].T.tolist() == [reached * 2] * 2
+    assert set(drawn.ravel()) == {reached[-1]}
+    assert not batch.terminated.any()
 
 
 def test_the_coder_is_found_in_worker_processes(model, path, in_workers):

@@ -2,20 +2,20 @@
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import ParamSpec
+from typing import Any, TypeVar
 
 from gym_features.agents.registry import refuse_unknown
 
-Arguments = ParamSpec("Arguments")
+Class = TypeVar("Class", bound=type[Any])
 
 
-def naming_unknown(init: Callable[Arguments, None]) -> Callable[Arguments, None]:
-    _, *known = inspect.signature(init).parameters
+def naming_unknown(kind: Class) -> Class:
+    init, known = kind.__init__, list(inspect.signature(kind).parameters)
 
     @functools.wraps(init)
-    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> None:
-        refuse_unknown(type(arguments[0]).__name__, keywords, known)
-        init(*arguments, **keywords)
+    def checked(self: object, *arguments: Any, **keywords: Any) -> None:
+        refuse_unknown(type(self).__name__, keywords, known)
+        init(self, *arguments, **keywords)
 
-    return checked
+    kind.__init__ = checked
+    return kind

@@ -63,9 +63,8 @@ class MaskMemory:
             return masks
         if not self.has_masks:
             return None
-        if self.seen[-1].max() < LEGAL | FORBIDDEN:
-            return np.tile(self.seen[-1] & LEGAL, (count, 1))
-        if self._states is None or (seen := self.seen[self._rows(observations)]).max() > FORBIDDEN:
+        seen = self.seen[[-1] * count if self._states is None else self._rows(observations)]
+        if seen.max() > FORBIDDEN:
             raise ValueError(
                 "The agent learnt with action masks, and cannot tell from the observation which "
                 f"actions are legal. {_CURE}"
@@ -76,7 +75,7 @@ class MaskMemory:
                 f"action may be illegal. {_CURE}",
                 stacklevel=3,
             )
-        return (seen != FORBIDDEN).view(np.int8)
+        return np.where(seen, seen, self.seen[-1]) & LEGAL
 
     def _rows(self, observations: Any) -> np.ndarray:
         assert self._states is not None

@@ -71,6 +71,7 @@ _CHECKS: dict[str, Any] = {
 }
 
 
+@naming_unknown
 class DQN(stable_baselines3.DQN, Registered, name="dqn"):
     """Stable-Baselines3's DQN, with defaults for coded features and a few additions.
 
@@ -103,7 +104,6 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         "CodedPolicy": CodedPolicy,
     }
 
-    @naming_unknown
     def __init__(
         self,
         policy: str | type[DQNPolicy] | None = None,
@@ -350,6 +350,8 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
                     "pass use_masks=False."
                 )
             replay_buffer.mask_newest(watched.reached_masks)
+        for member in watched.overwritten if isinstance(replay_buffer, Replay) else ():
+            replay_buffer.retract_newest(member)
 
     def _update_info_buffer(self, infos: list[dict[str, Any]], dones: Any = None) -> None:
         super()._update_info_buffer(infos, dones)

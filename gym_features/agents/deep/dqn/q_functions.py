@@ -12,10 +12,10 @@ from stable_baselines3.common.utils import polyak_update
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
+from gym_features.agents.deep.arithmetic import one_thread, relu_layer, through_relu
 from gym_features.agents.deep.dqn.coded_linear import CodedLinear
 from gym_features.agents.deep.dqn.coded_policy import CodedPolicy
 from gym_features.agents.deep.dqn.row_adam import RowAdam, RowViews
-from gym_features.agents.deep.imitation.backprop import one_thread, relu_layer
 
 # Up to this width, threads only get in each other's way.
 _NARROW = 256
@@ -77,10 +77,8 @@ class PerceptronQFunction(TorchQFunction):
         signal = np.array(observation, np.float32, ndmin=2)
         # Looked at afresh, since users of SB3 do replace layers.
         layers: list[Any] = list(self.policy.q_net.q_net)
-        is_plain = list(map(type, layers)) == [nn.Linear, nn.ReLU] * (len(layers) // 2) + [
-            nn.Linear
-        ]
-        if not is_plain or signal.shape[1:] != self.policy.observation_space.shape:
+        plain = [nn.Linear, nn.ReLU] * (len(layers) // 2) + [nn.Linear]
+        if [*map(type, layers)] != plain or signal.shape[1:] != self.policy.observation_space.shape:
             return super().observed_values(observation)
         *hidden, (weight, bias) = [
             (layer.weight.numpy(force=True).T, layer.bias.numpy(force=True))
@@ -140,8 +138,7 @@ class ArrayQFunction(TorchQFunction):
         ones = np.ones(len(gradient), np.float32)
         for activity, weight in zip(hidden[::-1], self._online[:0:-1][1::2], strict=True):
             gradients = [activity.T @ gradient, ones @ gradient, *gradients]
-            gradient = gradient @ self._views(weight).T
-            gradient *= activity > 0
+            gradient = through_relu(gradient @ self._views(weight).T, activity)
         gradients = [ones @ gradient, *gradients]
         rows = self._optimizer.row_gradient
         rows.clear()

@@ -18,6 +18,7 @@ from gym_features.pickling import Rebinding
 # Added to every error, so that no transition becomes impossible to draw.
 PRIORITY_FLOOR = 1e-6
 _LARGE_BUFFER_BYTES = 1e9
+_COLUMNS = "observations", "actions", "rewards", "dones", "timeouts", "next_masks"
 
 
 class Batch(NamedTuple):
@@ -92,16 +93,22 @@ class Replay(Rebinding, ReplayBuffer):
         """Say which actions are legal after the step just added: a row for each environment."""
         self.next_masks[self.pos - 1] = masks
 
+    def retract_newest(self, env: int) -> None:
+        """End an episode one step sooner, as if by a time-out. That step then fills both places."""
+        if self.size() > 1 and not self.dones[self.pos - 2, env]:
+            self.dones[self.pos - 2, env] = self.timeouts[self.pos - 2, env] = 1
+            for name in (*_COLUMNS, "next_observations"):
+                for array, _ in _pairs(vars(self)[name], vars(self)[name]):
+                    array[self.pos - 1, env] = array[self.pos - 2, env]
+
     def take_over(self, other: Any) -> None:
         """Fill this empty buffer from any of SB3's that has its size, oldest transition first."""
         # A lean buffer shares observations between steps, so its oldest step is half overwritten.
         lean = other.optimize_memory_usage
         order = np.arange(other.pos - other.size() + (lean and other.full), other.pos)
         count, later = len(order), other.observations if lean else other.next_observations
-        names = {"observations", "actions", "rewards", "dones", "timeouts", "next_masks"}
-        copies = [
-            (vars(self)[name], vars(other)[name], order) for name in names & vars(other).keys()
-        ]
+        held = vars(other)
+        copies = [(vars(self)[name], held[name], order) for name in _COLUMNS if name in held]
         copies.append((self.next_observations, later, (order + lean) % self.buffer_size))
         for target, source, rows in copies:
             for ours, theirs in _pairs(target, source):

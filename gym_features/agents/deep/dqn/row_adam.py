@@ -1,6 +1,5 @@
 """Adam whose cost follows the number of active features, not the size of the table."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,12 +7,11 @@ import numpy as np
 import torch
 
 from gym_features import checks
+from gym_features.agents.deep.arithmetic import adam_rows
 from gym_features.agents.deep.dqn.coded_linear import CodedLinear, RowGradient
-from gym_features.jit import bind, long_loops
+from gym_features.jit import bind
 from gym_features.pickling import writable
 
-# Moments below this become zero: arithmetic on subnormal floats is many times slower.
-_NEGLIGIBLE = np.float32(1e-30)
 _UNSEEN = (-1, np.zeros((0, 0), np.float32))
 
 
@@ -57,7 +55,7 @@ class RowAdam(torch.optim.Optimizer):
         super().__init__(params, {"lr": lr, "betas": betas, "eps": checks.positive("eps", eps)})
         self._views = RowViews()
         rows, table = np.zeros(1, np.int64), np.zeros((1, 1), np.float32)
-        self._adam = bind(adam_rows, like=(rows, table, table, table, table, *[0.0] * 5))
+        self._adam = bind(adam_rows, like=(rows, table, table, table, table, *[0.0] * 6))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
@@ -112,34 +110,5 @@ class RowAdam(torch.optim.Optimizer):
         if not weights.shape == mean.shape == square.shape:
             raise ValueError("The optimizer's state is that of another network: load both or none.")
         state["step"] += 1
-        beta1, beta2 = group["betas"]
-        correction = math.sqrt(1 - beta2 ** state["step"])
-        rate, eps = (
-            group["lr"] * correction / (1 - beta1 ** state["step"]),
-            group["eps"] * correction,
-        )
-        self._adam(rows, gradient, weights, mean, square, scale, rate, beta1, beta2, eps)
-
-
-@long_loops
-def adam_rows(
-    rows: np.ndarray,
-    gradients: np.ndarray,
-    weights: np.ndarray,
-    means: np.ndarray,
-    squares: np.ndarray,
-    scale: float,
-    rate: float,
-    beta1: float,
-    beta2: float,
-    eps: float,
-) -> None:
-    single = np.float32
-    for i, row in enumerate(rows):
-        for j in range(weights.shape[1]):
-            gradient = single(scale) * gradients[i, j]
-            mean = single(beta1) * means[row, j] + single(1 - beta1) * gradient
-            square = single(beta2) * squares[row, j] + single(1 - beta2) * gradient * gradient
-            means[row, j] = mean if abs(mean) > _NEGLIGIBLE else single(0)
-            squares[row, j] = square if square > _NEGLIGIBLE else single(0)
-            weights[row, j] -= single(rate) * mean / (np.sqrt(square) + single(eps))
+        settings = float(state["step"]), float(group["lr"]), *group["betas"], group["eps"]
+        self._adam(rows, gradient, weights, mean, square, scale, *settings)

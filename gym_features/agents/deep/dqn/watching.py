@@ -12,6 +12,8 @@ from gym_features.wrappers.boundary import Checked, checked_step
 from gym_features.wrappers.masks import MaskReader
 from gym_features.wrappers.stack import own_attribute
 
+_LAST, _TIMED_OUT = "terminal_observation", "TimeLimit.truncated"
+
 
 class Watched(VecEnvWrapper):
     """Between calls, the user's vector is as it was.
@@ -19,6 +21,7 @@ class Watched(VecEnvWrapper):
     Attributes:
         masks: A row for what each member is to act on next, or None if there are no masks.
         reached_masks: The same for where the latest step led, before any reset.
+        overwritten: The members whose latest step timed out, and may have lost where it led.
     """
 
     def __init__(self, venv: VecEnv, use_masks: bool, masks: np.ndarray | None) -> None:
@@ -27,6 +30,9 @@ class Watched(VecEnvWrapper):
         self._reader = MaskReader(venv) if use_masks else None
         self._core: Any = venv.unwrapped
         self._members = [Checked(member) for member in own_attribute(self._core, "envs") or ()]
+        # A worker resets before it sends the last observation, so one array may serve for both.
+        self._may_reuse = not self._members
+        self.overwritten: list[int] = []
 
     def resetting(self, call: Callable[..., Any], *arguments: Any) -> Any:
         """The result of a call that resets the vector."""
@@ -41,9 +47,14 @@ class Watched(VecEnvWrapper):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        _, rewards, dones, infos = outcome = self._checking(self.venv.step, self._actions)
+        seen, rewards, dones, infos = outcome = self._checking(self.venv.step, self._actions)
         if not math.isfinite(total := sum(rewards.tolist())):  # from a worker, or a wrapper
             checked_step((None, total, False, False, {}))
+        if self._may_reuse:
+            ended = np.flatnonzero(dones)
+            # One last observation that differs from the next first one clears the environment.
+            self._may_reuse = all(_is_row(infos[i].get(_LAST), seen, i) for i in ended)
+            self.overwritten = [i for i in ended if self._may_reuse and infos[i].get(_TIMED_OUT)]
         if (reader := self._reader) is None:
             return outcome
         if True not in dones.tolist():
@@ -66,3 +77,9 @@ class Watched(VecEnvWrapper):
             return call(*arguments)
         finally:
             self._core.envs = members
+
+
+def _is_row(observation: Any, batch: Any, row: int) -> bool:
+    if isinstance(observation, dict):
+        return all(np.array_equal(observation[key], batch[key][row]) for key in batch)
+    return isinstance(observation, np.ndarray) and np.array_equal(observation, batch[row])

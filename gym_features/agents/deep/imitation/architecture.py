@@ -1,5 +1,6 @@
 """The arguments that shape a cloned policy's network, and their checks."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -65,13 +66,15 @@ class Architecture:
             )
 
 
-def checked_architecture(actions: CheckedLayout, **given: Any) -> Architecture:
+def checked_architecture(
+    given: Mapping[str, Any], actions: CheckedLayout, is_coded: bool
+) -> Architecture:
     """An `Architecture` from a user's arguments."""
     default_head = "gaussian" if actions.continuous.all() else "categorical"
     layers = given["net_arch"]
     if np.ndim(layers) != 1 or len(layers) == 0:
         raise ValueError(f"net_arch must list the hidden layers, such as [64, 64], not {layers!r}.")
-    lstm = given["lstm"]
+    lstm, scales = given["lstm"], given["standardize"]
     layers = tuple(checks.whole_number("each width in net_arch", width) for width in layers)
     return Architecture(
         head=checks.one_of("head", default_head if given["head"] is None else given["head"], HEADS),
@@ -82,5 +85,5 @@ def checked_architecture(actions: CheckedLayout, **given: Any) -> Architecture:
         components=checks.whole_number("components", given["components"]),
         min_std=checks.positive("min_std", given["min_std"]),
         input_masks=checks.flag("input_masks", given["input_masks"]),
-        standardize=checks.flag("standardize", given["standardize"]),
+        standardize=checks.flag("standardize", not is_coded if scales is None else scales),
     )

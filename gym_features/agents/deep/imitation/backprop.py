@@ -5,18 +5,16 @@ hidden layers and the two simplest heads work out their own gradients; the rest 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 
-from gym_features.agents.deep.dqn.row_adam import adam_rows
-from gym_features.jit import bind, long_loops
+from gym_features.agents.deep.arithmetic import adam_rows, relu_layer, through_relu
+from gym_features.jit import bind
 
 MAX_GRADIENT_NORM = 10.0
 BETAS, EPSILON = (0.9, 0.999), 1e-8
@@ -88,78 +86,18 @@ class Encoder(nn.Module):
 
     def features(self, inputs: Any) -> tuple[np.ndarray, Backward]:
         """The last layer's output, and the way back from it."""
-        _, gate = _relu_kernels()
         activations = [inputs]
         for layer in self.layers:
             activations.append(relu_layer(activations[-1], *layer.values))
 
         def backward(gradient: np.ndarray) -> None:
             for depth, layer in reversed(list(enumerate(self.layers))):
-                gradient = _as_floats(gradient).reshape(activations[depth + 1].shape)
-                gate(gradient, activations[depth + 1])
+                gradient = through_relu(gradient, activations[depth + 1])
                 layer.learn(activations[depth], gradient)
                 if depth > 0:
                     gradient = layer.input_gradient(gradient)
 
         return activations[-1], backward
-
-
-def relu_layer(inputs: Any, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """max(0, inputs @ weight + bias), for a batch of inputs."""
-    activate, _ = _relu_kernels()
-    totals = _as_floats(inputs.dot(weight))
-    activate(totals, _as_floats(bias))
-    return totals
-
-
-@long_loops
-def _activate(totals: np.ndarray, bias: np.ndarray) -> None:
-    for row in range(len(totals)):
-        for unit in range(len(bias)):
-            total = totals[row, unit] + bias[unit]
-            totals[row, unit] = np.float32(0) if total < 0 else total
-
-
-@long_loops
-def _gate(gradient: np.ndarray, activations: np.ndarray) -> None:
-    for row in range(len(gradient)):
-        for unit in range(gradient.shape[1]):
-            gradient[row, unit] *= np.float32(activations[row, unit] > 0)
-
-
-@cache
-def _relu_kernels() -> tuple[Any, Any]:
-    """A bias and ReLU in place, and its derivative. In NumPy they take as long as the product."""
-    matrix = np.zeros((1, 1), np.float32)
-    return bind(_activate, like=(matrix, matrix[0])), bind(_gate, like=(matrix, matrix))
-
-
-def _as_floats(array: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(array, np.float32)
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Keep NumPy and torch to one thread each.
-
-    Threads cannot speed up a small network, and on a busy machine their waiting for one another
-    makes it tens of times slower.
-    """
-    # threadpoolctl's own `limit` takes 10 µs, which a call of `predict` would notice.
-    pools = [(pool, pool.get_num_threads()) for pool in (torch, *_blas())]
-    before = [(pool, threads) for pool, threads in pools if threads != 1]
-    for pool, _ in before:
-        pool.set_num_threads(1)
-    try:
-        yield
-    finally:
-        for pool, threads in before:
-            pool.set_num_threads(threads)
-
-
-@cache
-def _blas() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def perceptron(*widths: int) -> nn.Module:
@@ -186,7 +124,7 @@ def minimize(
     """
     weights, gradient = _as_one_row(nn.ModuleList(modules))
     moments = np.zeros_like(weights), np.zeros_like(weights)
-    step = bind(adam_rows, np.zeros(1, np.int64), gradient, weights, *moments, like=(0.0,) * 5)
+    step = bind(adam_rows, np.zeros(1, np.int64), gradient, weights, *moments, like=(0.0,) * 6)
     late = 0.0
     first_late = int(0.9 * updates)
     # Divergence is reported below, in one message.
@@ -197,10 +135,8 @@ def minimize(
                 raise FloatingPointError(
                     f"Training diverged at update {update}. Lower learning_rate={learning_rate:g}."
                 )
-            first, second = (1 - beta ** (update + 1) for beta in BETAS)
-            rate = learning_rate * (1 - update / updates) * second**0.5 / first
             scale = MAX_GRADIENT_NORM / max(norm, MAX_GRADIENT_NORM)
-            step(scale, rate, *BETAS, EPSILON * second**0.5)
+            step(scale, update + 1.0, learning_rate * (1 - update / updates), *BETAS, EPSILON)
             gradient.fill(0)
             late += loss * (update >= first_late)
     return late / (updates - first_late)

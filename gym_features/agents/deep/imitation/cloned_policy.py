@@ -9,12 +9,13 @@ import torch
 from scipy.sparse import csr_array
 from torch import nn
 
+from gym_features.agents.deep.arithmetic import one_thread
 from gym_features.agents.deep.imitation.architecture import MAX_WEIGHTS, Architecture
-from gym_features.agents.deep.imitation.backprop import Encoder, one_thread, perceptron
+from gym_features.agents.deep.imitation.backprop import Encoder
 from gym_features.agents.deep.imitation.heads import HEADS
 from gym_features.agents.demonstrations.rollouts import Scene
 from gym_features.coders.checked_layout import CHUNK, CheckedLayout
-from gym_features.jit import bind
+from gym_features.jit import Bound, bind
 
 # An input that hardly varied in the demonstrations would otherwise swamp the rest when it moves.
 MAX_DEVIATIONS = 10.0
@@ -72,10 +73,6 @@ class ClonedPolicy(nn.Module):
             if arrays[name].shape != target.shape or not np.isfinite(arrays[name]).all():
                 raise ValueError(f"its array {name!r} does not fit its settings")
             target[...] = arrays[name]
-
-    def new_decoder(self) -> nn.Module:
-        """The hidden layers' mirror image, from what the encoder gives back to the inputs."""
-        return perceptron(*reversed(self.shape.net_arch), self.n_inputs)
 
     def threads(self, rows: float = np.inf) -> AbstractContextManager[None]:
         """A context with the right number of threads for batches of `rows`."""
@@ -226,7 +223,7 @@ def _to_actions(
 
 
 @cache
-def _scaling_kernels() -> tuple[Any, Any]:
+def _scaling_kernels() -> tuple[Bound, Bound]:
     """NumPy broadcasts slowly over rows of a few numbers."""
     rows, column = np.zeros((1, 1)), np.zeros(1)
     return (

@@ -3,9 +3,9 @@
 loss = the mean over labelled rows of -log policy(action | observation)
 """
 
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -15,7 +15,7 @@ import torch
 from gym_features import checks, storage
 from gym_features.agents.deep.imitation import mask_search
 from gym_features.agents.deep.imitation.architecture import checked_architecture
-from gym_features.agents.deep.imitation.backprop import minimize
+from gym_features.agents.deep.imitation.backprop import minimize, perceptron
 from gym_features.agents.deep.imitation.cloned_policy import ClonedPolicy
 from gym_features.agents.deep.imitation.lesson import Lesson
 from gym_features.agents.deep.imitation.mask_search import MaskSearch
@@ -37,8 +37,19 @@ from gym_features.wrappers.interface import Interface
 DEFAULT_EPOCHS = 20
 FEWEST_DEFAULT_UPDATES = 1000
 _COUNTS = "expert_queries", "num_timesteps"
+_LOSSES = "training_loss", "validation_loss", "reconstruction_loss"
+_CHECKS: dict[str, Callable[[str, Any], float]] = {
+    "learning_rate": checks.positive,
+    "batch_size": checks.whole_number,
+    "updates": checks.whole_number,
+    "validation_fraction": partial(checks.number, low=0, high=0.9),
+    "sequence_length": checks.whole_number,
+    "seed": partial(checks.whole_number, low=0),
+}
 
 
+@naming_unknown
+@dataclass(eq=False, repr=False)
 class BehaviorCloning(Registered, name="bc"):
     """Learns a policy from demonstrations, by maximizing the likelihood of their actions.
 
@@ -69,73 +80,46 @@ class BehaviorCloning(Registered, name="bc"):
         n_labels: How many labelled rows it holds.
     """
 
+    env: Any
+    expert: Any = None
+    _: KW_ONLY
+    head: str | None = None
+    history: int = 1
+    lstm: bool | int = False
+    input_masks: bool = False
+    net_arch: Sequence[int] = (64, 64)
+    learning_rate: float = 3e-3
+    batch_size: int = 256
+    updates: int | None = None
+    validation_fraction: float = 0.1
+    action_bins: int = 21
+    components: int = 5
+    min_std: float = 0.1
+    sequence_length: int = 64
+    standardize: bool | None = None
+    seed: int | None = None
+
     family = "imitation"
     needs_menu = False
     usual_settings: ClassVar = {"steps": 20_000}
     _AGGREGATES = False  # whether `fit` keeps the earlier rows
-    # The attributes that a file holds as they are.
-    _SETTINGS: tuple[str, ...] = (
-        *("learning_rate", "batch_size", "updates"),
-        *("validation_fraction", "sequence_length", "seed"),
-    )
-    _PROGRESS: tuple[str, ...] = (
-        "training_loss",
-        "validation_loss",
-        "reconstruction_loss",
-        *_COUNTS,
-    )
+    _PROGRESS: ClassVar[tuple[str, ...]] = (*_LOSSES, *_COUNTS)  # saved as they are
 
-    @naming_unknown
-    def __init__(
-        self,
-        env: Any,
-        expert: Any = None,
-        *,
-        head: str | None = None,
-        history: int = 1,
-        lstm: bool | int = False,
-        input_masks: bool = False,
-        net_arch: Sequence[int] = (64, 64),
-        learning_rate: float = 3e-3,
-        batch_size: int = 256,
-        updates: int | None = None,
-        validation_fraction: float = 0.1,
-        action_bins: int = 21,
-        components: int = 5,
-        min_std: float = 0.1,
-        sequence_length: int = 64,
-        standardize: bool | None = None,
-        seed: int | None = None,
-    ) -> None:
-        is_loading = isinstance(env, Interface)
-        self.env, self.expert = None if is_loading else env, expert
-        self.interface = env if is_loading else Interface.of(env)
-        if self.env is not None and expert is not None:
-            Teacher(expert, env)  # refuses one that does not fit
+    def __post_init__(self) -> None:
+        if isinstance(self.env, Interface):  # from `load`
+            self.interface, self.env = self.env, None
+        else:
+            self.interface = Interface.of(self.env)
+            if self.expert is not None:
+                Teacher(self.expert, self.env)  # refuses one that does not fit
         self.observation_space = self.interface.observation_space
         self.action_space, self.coder = self.interface.action_space, self.interface.coder
-        self.learning_rate = checks.positive("learning_rate", learning_rate)
-        self.batch_size = checks.whole_number("batch_size", batch_size)
-        self.updates = None if updates is None else checks.whole_number("updates", updates)
-        self.validation_fraction = checks.number("validation_fraction", validation_fraction, 0, 0.9)
-        self.sequence_length = checks.whole_number("sequence_length", sequence_length)
-        self.seed = None if seed is None else checks.whole_number("seed", seed, low=0)
         # `predict` draws from its own stream, so that using the agent changes nothing it learns.
         self._rng, self._predict_rng = np.random.default_rng(self.seed).spawn(2)
 
         actions = CheckedLayout(self.action_space, "action")
-        shape = checked_architecture(
-            actions,
-            head=head,
-            net_arch=net_arch,
-            history=history,
-            lstm=lstm,
-            action_bins=action_bins,
-            components=components,
-            min_std=min_std,
-            input_masks=input_masks,
-            standardize=self.coder is None if standardize is None else standardize,
-        )
+        shape = checked_architecture(vars(self), actions, is_coded=self.coder is not None)
+        vars(self).update(vars(shape))
         with self._seeded_torch():
             self.policy = ClonedPolicy(
                 CheckedLayout(self.observation_space, "observation"), actions, shape
@@ -149,6 +133,13 @@ class BehaviorCloning(Registered, name="bc"):
         self._lesson: Lesson | None = None
         self._episode_log = np.empty((0, 2))
         self._data: Labelled | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "policy" in vars(self) and name in ("seed", *vars(self.policy.shape)):
+            raise ValueError(f"{name} cannot change once the agent is made. Make another.")
+        if name in _CHECKS and not (value is None and name in ("updates", "seed")):
+            value = _CHECKS[name](name, value)
+        super().__setattr__(name, value)
 
     def fit(
         self, observations: Any = None, actions: Any = None, episode_starts: Any = None
@@ -251,15 +242,13 @@ class BehaviorCloning(Registered, name="bc"):
         if len(points) == 0:
             raise ValueError("There are no observations to pretrain on.")
         episodes = self._episode_numbers(episode_starts, len(points))
-        updates = (
-            self._updates(len(points))
-            if updates is None
-            else checks.whole_number("updates", updates)
-        )
+        if updates is None:
+            updates = self._updates(len(points))
+        updates = checks.whole_number("updates", updates)
         self._lesson = None
         policy.calibrate_inputs(points)
         with self._seeded_torch():
-            decoder = policy.new_decoder()
+            decoder = perceptron(*reversed(self.net_arch), policy.n_inputs)
         unlabelled = Labelled(points, points[:, :0], episodes, np.zeros(len(points), bool))
         losses = self._batches(unlabelled).reconstruction_losses(decoder, corruption, self._rng)
         modules = policy.encoder, decoder
@@ -284,7 +273,7 @@ class BehaviorCloning(Registered, name="bc"):
             candidates: All masks are tried if there are no more than this. Otherwise the search
                 tries this many in each of a few generations.
         """
-        if not self.policy.shape.input_masks or self.training_loss is None:
+        if not self.input_masks or self.training_loss is None:
             raise ValueError("search_mask needs an agent that was trained with input_masks=True.")
         if env is not None:
             self.interface.check(env)
@@ -304,7 +293,7 @@ class BehaviorCloning(Registered, name="bc"):
         self.expert_queries += asked
         found = mask_search.search(score, len(self.policy.mask), candidates, self._rng)
         self.policy.mask = found.mask.copy()
-        return dataclasses.replace(found, names=mask_search.input_names(env), queries=asked)
+        return replace(found, names=mask_search.input_names(env), queries=asked)
 
     def predict(
         self,
@@ -328,11 +317,8 @@ class BehaviorCloning(Registered, name="bc"):
                 raise ValueError(f"episode_start needs one flag for each of {len(points)} rows.")
         legal = self._mask_memory.masks_for(points, len(points), action_masks)
         if self.training_loss is None:
-            cure = (
-                f"`fit()` trains it on its {self.n_labels:,} labels"
-                if self.n_labels
-                else "use `fit` or `learn`"
-            )
+            held = f"`fit()` trains it on its {self.n_labels:,} labels"
+            cure = held if self.n_labels else "use `fit` or `learn`"
             raise ValueError(f"The agent has not been trained: {cure}.")
         rng = None if deterministic else self._predict_rng
         actions, state = self.policy.act(points, state, starts, rng, legal)
@@ -374,8 +360,7 @@ class BehaviorCloning(Registered, name="bc"):
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments that are in force, as JSON data."""
-        own = {name: getattr(self, name) for name in self._SETTINGS}
-        return checks.plain(dataclasses.asdict(self.policy.shape) | own)
+        return checks.plain({f.name: getattr(self, f.name) for f in fields(self) if f.kw_only})
 
     def save(self, path: storage.PathLike) -> None:
         """Write the agent and its labels as arrays and JSON. The expert is not saved."""

@@ -1,6 +1,7 @@
 """DAgger (Ross, Gordon and Bagnell, 2011): the expert labels the learner's own states."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from gym_features.agents.demonstrations.experts import Teacher
 FIRST_ROUND = 300
 
 
+@naming_unknown
+@dataclass(eq=False, repr=False, kw_only=True)
 class DAgger(BehaviorCloning, name="dagger"):
     """Cloning in rounds, each of which adds the expert's labels for the states just visited.
 
@@ -31,63 +34,22 @@ class DAgger(BehaviorCloning, name="dagger"):
         rounds: How many rounds have been trained.
     """
 
+    steps_per_round: int | None = None
+    mixing: float | list[float] = 0.0
+    updates: int | None = 500
+
     _AGGREGATES = True
-    _SETTINGS = (*BehaviorCloning._SETTINGS, "steps_per_round", "mixing")
     _PROGRESS = (*BehaviorCloning._PROGRESS, "rounds")
 
-    @naming_unknown
-    def __init__(
-        self,
-        env: Any,
-        expert: Any = None,
-        *,
-        steps_per_round: int | None = None,
-        mixing: float | list[float] = 0.0,
-        head: str | None = None,
-        history: int = 1,
-        lstm: bool | int = False,
-        input_masks: bool = False,
-        net_arch: Sequence[int] = (64, 64),
-        learning_rate: float = 3e-3,
-        batch_size: int = 256,
-        updates: int | None = 500,
-        validation_fraction: float = 0.1,
-        action_bins: int = 21,
-        components: int = 5,
-        min_std: float = 0.1,
-        sequence_length: int = 64,
-        standardize: bool | None = None,
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(
-            env,
-            expert,
-            head=head,
-            history=history,
-            lstm=lstm,
-            input_masks=input_masks,
-            net_arch=net_arch,
-            learning_rate=learning_rate,
-            batch_size=batch_size,
-            updates=updates,
-            validation_fraction=validation_fraction,
-            action_bins=action_bins,
-            components=components,
-            min_std=min_std,
-            sequence_length=sequence_length,
-            standardize=standardize,
-            seed=seed,
-        )
-        if self.env is not None and expert is None:
-            Teacher(expert, env)  # refuses an environment that has none of its own
-        self.steps_per_round = (
-            None
-            if steps_per_round is None
-            else checks.whole_number("steps_per_round", steps_per_round)
-        )
-        listed = np.ravel(mixing).tolist() or [mixing]
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.env is not None and self.expert is None:
+            Teacher(None, self.env)  # refuses an environment that has none of its own
+        if self.steps_per_round is not None:
+            self.steps_per_round = checks.whole_number("steps_per_round", self.steps_per_round)
+        listed = np.ravel(self.mixing).tolist() or [self.mixing]
         shares = [checks.number("mixing", share, 0, 1) for share in listed]
-        self.mixing = shares if np.ndim(mixing) else shares[0]
+        self.mixing = shares if np.ndim(self.mixing) else shares[0]
         self.rounds = 0
 
     @property
