@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 import gym_features as gf
 from gym_features.agents import DQN, CodedPolicy, QLearning
 from gym_features.cli import app
+from gym_features.experiments.recipes import recipe_for
 from gym_features.experiments.reproductions.dqn_curves import first_reaching
 
 ZOO_CONFIG = Path(__file__).parents[2] / "examples" / "zoo_dqn.yml"
@@ -86,16 +87,18 @@ def zoo_imported(monkeypatch):
         home.TimeLimit = PatchedTimeLimit
 
 
-@pytest.mark.parametrize("task", ["MountainCar-v0", "FrozenLake-v1"])
-def test_importing_the_zoo_changes_neither_settings_nor_path(task, request):
-    def train():
-        return gf.train(task, steps=3000, seed=0)
+@pytest.mark.parametrize(
+    ("task", "agent"), [("MountainCar-v0", "sarsa"), ("FrozenLake-v1", "q-learning")]
+)
+def test_importing_the_zoo_changes_neither_settings_nor_path(task, agent, request):
+    def choose_and_train():
+        return recipe_for(task, steps=3000), gf.train(task, agent, steps=3000, seed=0)
 
-    before = train()
+    chosen, before = choose_and_train()
     request.getfixturevalue("zoo_imported")
     assert type(gym.make(task)).__module__.startswith("rl_zoo3")
-    after = train()
-    assert (type(after), after.compiled) == (type(before), True)
+    chosen_again, after = choose_and_train()
+    assert (chosen_again, after.compiled) == (chosen, True)
     np.testing.assert_array_equal(after.weights, before.weights)
 
 

@@ -92,13 +92,14 @@ class Demonstrations:
 
     def episodes(self) -> list["Demonstrations"]:
         """Each episode as a set of its own. `fit` takes any list of them."""
-        self._require("Episodes", "episode_starts")
+        (starts,) = self._require("Episodes", "episode_starts")
+        spans = (slice(*pair) for pair in pairwise([*np.flatnonzero(starts), len(self)]))
         return [
             Demonstrations(
                 *_take((self.observations, self.actions, self.episode_starts, self.rewards), steps),
                 *_take((self.last_observations, self.terminated), slice(number, number + 1)),
             )
-            for number, steps in enumerate(self._spans())
+            for number, steps in enumerate(spans)
         ]
 
     @property
@@ -173,11 +174,6 @@ class Demonstrations:
             )
         return [getattr(self, name) for name in names]
 
-    def _spans(self) -> list[slice]:
-        assert self.episode_starts is not None
-        bounds = [*np.flatnonzero(self.episode_starts), len(self)]
-        return [slice(*pair) for pair in pairwise(bounds)]
-
     def _outcomes(self, rows: np.ndarray) -> tuple[Columns, Any]:
         """Where the action of each of `rows` led, and whether that was terminal, if known."""
         assert self.episode_starts is not None
@@ -210,6 +206,11 @@ def checked_starts(episode_starts: Any) -> np.ndarray:
     starts = starts.astype(bool)
     starts[:1] = True
     return starts
+
+
+def starts_of(episodes: np.ndarray) -> np.ndarray:
+    """Flags of first steps, from the number of each row's episode."""
+    return np.diff(episodes, prepend=-1) != 0
 
 
 def _read(part: Any) -> Demonstrations:
@@ -273,11 +274,8 @@ def _as_array(column: Any) -> Columns:
         ):
             return _each_array(lambda *steps: _as_array(list(steps)), *column)
         return np.array(list(column))
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-    ):  # kept as they are: `fit` knows the space, and names the row
+    except (ValueError, LookupError, TypeError):
+        # Kept as they are: `fit` knows the space, and names the row.
         return np.fromiter(column, object)
 
 

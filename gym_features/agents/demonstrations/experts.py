@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -66,6 +66,14 @@ class StateExpert:
         return actions
 
 
+class Predictor(Protocol):
+    def predict(self, *arguments: Any, **options: Any) -> Any: ...
+
+
+# None stands for the environment's own.
+Expert = StateExpert | Predictor | Callable[..., Any] | None
+
+
 class Teacher:
     """An expert that follows one environment. Its answers are checked against the action space.
 
@@ -76,7 +84,7 @@ class Teacher:
         policy: What asks an expert with `predict`, and holds its memory; None for the other kinds.
     """
 
-    def __init__(self, expert: Any, env: Any) -> None:
+    def __init__(self, expert: Expert, env: Any) -> None:
         expert = _own_expert(env) if expert is None else _as_expert(expert)
         self._expert: Any = expert
         self.policy = Policy(expert, env) if hasattr(expert, "predict") else None
@@ -161,7 +169,7 @@ def _own_expert(env: Any) -> StateExpert:
     return StateExpert()
 
 
-def _as_expert(expert: Any) -> Any:
+def _as_expert(expert: Any) -> Expert:
     if not (isinstance(expert, StateExpert) or hasattr(expert, "predict") or callable(expert)):
         raise TypeError(f"The expert must be {_KINDS}, not {expert!r}.")
     if inspect.ismethod(expert):

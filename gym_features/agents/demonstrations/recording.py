@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from gym_features import checks
-from gym_features.agents.demonstrations.data import Demonstrations, as_demonstrations
-from gym_features.agents.demonstrations.experts import Teacher
+from gym_features.agents.demonstrations.data import Demonstrations, as_demonstrations, starts_of
+from gym_features.agents.demonstrations.experts import Expert, Teacher
 from gym_features.agents.demonstrations.rollouts import Driver, Rollout, Scene, Steps
 
 
 def record_demonstrations(
     env: Any,
-    expert: Any = None,
+    expert: Expert = None,
     *,
     episodes: int | None = None,
     steps: int | None = None,
@@ -58,7 +58,7 @@ def record_demonstrations(
 
 
 def _demonstrations(scene: Scene, steps: Steps) -> Demonstrations:
-    starts = _starts(steps)
+    starts = starts_of(steps.episodes)
     last = np.array([steps.last_observations[number] for number in steps.episodes[starts]])
     return Demonstrations(
         scene.observations.batch(steps.observations),
@@ -94,10 +94,6 @@ def _labelling_every_view(rollout: Rollout, driver: Driver) -> Driver:
 def _views(scene: Scene, steps: Steps) -> Demonstrations:
     width = scene.observations.size
     return as_demonstrations(
-        Demonstrations(view[:, :width], view[:, width:], _starts(steps))
+        Demonstrations(view[:, :width], view[:, width:], starts_of(steps.episodes))
         for view in steps.labels.swapaxes(0, 1)
     )
-
-
-def _starts(steps: Steps) -> np.ndarray:
-    return np.diff(steps.episodes, prepend=-1) != 0

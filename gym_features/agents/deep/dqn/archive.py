@@ -96,6 +96,5 @@ def restore_masks(masks: MaskMemory, loaded: dict[str, Any]) -> None:
     if loaded.get("seen_masks") is not None:
         masks.seen[...] = loaded["seen_masks"]
     if by_state := loaded.get("remembered_masks"):  # format 1
-        masks.note(
-            list(map(int, by_state)), masks.format.rows(list(by_state.values()), len(by_state))
-        )
+        states = list(map(int, by_state))
+        masks.note(states, masks.format.rows(list(by_state.values()), len(states)))

@@ -8,6 +8,7 @@
 import copy
 import inspect
 import io
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from gymnasium import spaces
 from stable_baselines3.common import buffers, utils
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, RolloutReturn, Schedule
+from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.dqn.policies import DQNPolicy, MultiInputPolicy
 
 from gym_features import checks, storage
@@ -52,7 +54,7 @@ _ANY_EPSILON_STEPS = 2**32
 _ANY_EPSILON = EpsilonGreedy(0.0, end=1.0, steps=_ANY_EPSILON_STEPS)
 _RATES = "learning_rate", "final_learning_rate"
 _SHARE = partial(checks.number, low=0, high=1)
-_CHECKS: dict[str, Any] = {
+_CHECKS: dict[str, Callable[[str, Any], float]] = {
     "buffer_size": checks.whole_number,
     "learning_starts": partial(checks.whole_number, low=0),
     "batch_size": checks.whole_number,
@@ -326,7 +328,7 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         self._last_masks = watched.masks
         return prepared
 
-    def collect_rollouts(self, env: Any, *args: Any, **kwargs: Any) -> RolloutReturn:
+    def collect_rollouts(self, env: VecEnv, *args: Any, **kwargs: Any) -> RolloutReturn:
         rollout = super().collect_rollouts(self._watching(env), *args, **kwargs)
         if not rollout.continue_training:
             # SB3 drops the step that a callback stops at, so the next `learn` must start afresh.
@@ -469,7 +471,9 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
             actions = _ANY_EPSILON.choose(equal, 0, self._acting_stream, masks)
         return actions, actions
 
-    def _explore(self, values: np.ndarray, masks: Any, stream: np.ndarray) -> np.ndarray:
+    def _explore(
+        self, values: np.ndarray, masks: np.ndarray | None, stream: np.ndarray
+    ) -> np.ndarray:
         if self.exploration is not None:
             return self.exploration.choose(values, self.num_timesteps, stream, masks)
         if not self._draws_like_sb3 or masks is not None:

@@ -25,8 +25,9 @@ from gym_features.agents.demonstrations.data import (
     Demonstrations,
     as_demonstrations,
     checked_starts,
+    starts_of,
 )
-from gym_features.agents.demonstrations.experts import Teacher
+from gym_features.agents.demonstrations.experts import Expert, Teacher
 from gym_features.agents.demonstrations.rollouts import Rollout, Scene, Steps
 from gym_features.agents.playing.mask_memory import MaskMemory
 from gym_features.agents.playing.pacing import check_callback, progress_shown, wants_stop
@@ -81,7 +82,7 @@ class BehaviorCloning(Registered, name="bc"):
     """
 
     env: Any
-    expert: Any = None
+    expert: Expert = None
     _: KW_ONLY
     head: str | None = None
     history: int = 1
@@ -347,7 +348,7 @@ class BehaviorCloning(Registered, name="bc"):
         """The labels that the agent holds."""
         if (data := self._data) is None:
             raise ValueError("The agent holds no labels yet: use `fit` or `learn`.")
-        starts = np.diff(data.episodes, prepend=-1) != 0
+        starts = starts_of(data.episodes)
         return Demonstrations(
             self.policy.observations.batch(data.observations.copy()),
             self.policy.actions.batch(data.actions.copy()),
@@ -380,7 +381,7 @@ class BehaviorCloning(Registered, name="bc"):
         storage.write_agent(path, header, arrays)
 
     @classmethod
-    def load(cls, path: storage.PathLike, env: Any = None, expert: Any = None) -> Self:
+    def load(cls, path: storage.PathLike, env: Any = None, expert: Expert = None) -> Self:
         """Read a saved agent. To go on learning, give it an environment, and its expert again."""
         header, arrays = storage.read_agent(path)
         if header.get("agent") != cls.__name__:

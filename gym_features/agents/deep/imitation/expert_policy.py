@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 
-from gym_features.agents.demonstrations.experts import Teacher
+from gym_features.agents.demonstrations.experts import Expert, Teacher
 from gym_features.agents.demonstrations.rollouts import Scene
 from gym_features.wrappers.masks import MaskReader
 
@@ -19,7 +19,7 @@ class ExpertPolicy(BasePolicy):
         expert: As for `DAgger`. Left out, it is the environment's own.
     """
 
-    def __init__(self, venv: Any, expert: Any = None) -> None:
+    def __init__(self, venv: Any, expert: Expert = None) -> None:
         if not hasattr(venv, "env_method"):
             raise TypeError(
                 f"ExpertPolicy needs the VecEnv that imitation steps, not {venv!r}. Make one with "

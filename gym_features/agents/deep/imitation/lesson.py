@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gym_features.agents.deep.imitation.cloned_policy import ClonedPolicy, Follower
-from gym_features.agents.demonstrations.experts import Teacher
+from gym_features.agents.deep.imitation.supervised import Labelled
+from gym_features.agents.demonstrations.experts import Expert, Teacher
 from gym_features.agents.demonstrations.rollouts import Rollout
 from gym_features.wrappers.stack import layers, own_attribute
 
@@ -22,17 +23,17 @@ class Lesson:
     """
 
     def __init__(
-        self, env: Any, expert: Any, policy: ClonedPolicy, seed: int, first_episode: int
+        self, env: Any, expert: Expert, policy: ClonedPolicy, seed: int, first_episode: int
     ) -> None:
         self.rollout, self.teacher = Rollout(env, seed), Teacher(expert, env)
         self.learner, self.first_episode = Follower(policy), first_episode
-        self.unfinished: tuple[Callable[[], None], Any] | None = None
+        self.unfinished: tuple[Callable[[], None], Labelled | None] | None = None
         self._expert = expert
 
     def pause(self) -> None:
         self._left = _attributes(self.rollout.env)
 
-    def can_go_on(self, env: Any, expert: Any) -> bool:
+    def can_go_on(self, env: Any, expert: Expert) -> bool:
         """False if anyone has since reset, stepped or changed the environment."""
         if env is not self.rollout.env or expert is not self._expert:
             return False

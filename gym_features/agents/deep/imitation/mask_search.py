@@ -5,7 +5,7 @@ mask. Demonstrations cannot tell which is right, so we intervene: let them drive
 their returns or their agreement with a few new labels.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, cast
@@ -15,7 +15,7 @@ import numpy as np
 from gym_features.agents.deep.imitation.cloned_policy import ClonedPolicy, Follower
 from gym_features.agents.deep.imitation.heads import ChoiceHead, choose
 from gym_features.agents.deep.imitation.supervised import Batches, Labelled, mean_loss, random_masks
-from gym_features.agents.demonstrations.experts import Teacher
+from gym_features.agents.demonstrations.experts import Expert, Teacher
 from gym_features.agents.demonstrations.rollouts import Rollout, Scene
 from gym_features.wrappers.stack import layers, observation_space_of
 
@@ -69,7 +69,7 @@ def search(score: Score, width: int, candidates: int, rng: np.random.Generator) 
     """The masks of `width` inputs that were tried, with their scores."""
     scores: dict[tuple[bool, ...], float] = {}
 
-    def try_out(masks: Any) -> None:
+    def try_out(masks: Iterable[Iterable[bool]]) -> None:
         for mask in masks:
             if (key := tuple(map(bool, mask))) not in scores:
                 scores[key] = score(np.array(key))
@@ -116,7 +116,7 @@ def by_loss(policy: ClonedPolicy, answers: Batches) -> Score:
 
 
 def ask_where_masks_disagree(
-    policy: ClonedPolicy, rollout: Rollout, expert: Any, queries: int, rng: np.random.Generator
+    policy: ClonedPolicy, rollout: Rollout, expert: Expert, queries: int, rng: np.random.Generator
 ) -> Labelled:
     """Drive under random masks, and ask the expert in the states that divide them most.
 

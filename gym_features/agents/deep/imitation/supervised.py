@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from gym_features.agents.deep.imitation.backprop import Backward, by_autograd
 from gym_features.agents.deep.imitation.cloned_policy import ClonedPolicy
+from gym_features.agents.demonstrations.data import starts_of
 from gym_features.coders.checked_layout import CHUNK
 
 
@@ -217,5 +218,5 @@ def _back_through_lstm(
 
 def _spans(episodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each episode's first row and length."""
-    firsts = np.flatnonzero(np.diff(episodes, prepend=-1))
+    firsts = np.flatnonzero(starts_of(episodes))
     return firsts, np.diff(firsts, append=len(episodes))
