@@ -47,7 +47,8 @@ class TestOldest:
         local = gf.compare(POLES, tmp_path / "cores", workers=2)
         with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
             remote = gf.compare(POLES, tmp_path / "cluster", scheduler=cluster)
-        assert local["CartPole-v1", "random"].mean == remote["CartPole-v1", "random"].mean > 10
+        here, there = (result["CartPole-v1", "random"].mean for result in (local, remote))
+        assert here == there and here.mean > 10
         assert "<img" in (tmp_path / "cores/report.html").read_text("utf-8")
 
     @pytest.mark.filterwarnings("ignore::UserWarning")
