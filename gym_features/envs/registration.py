@@ -55,6 +55,8 @@ def make_env(env_id: str, arguments: Mapping[str, Any]) -> gym.Env:
     """`gym.make`, which also finds our own environments without their namespace."""
     ours = f"gym_features/{env_id}"
     known = ours if env_id not in gym.registry and ours in gym.registry else env_id
+    if not _HAS_BATCHED_FORM and arguments.get("max_episode_steps") == -1:
+        arguments = {**arguments, "max_episode_steps": 2**62}  # before 1.0, -1 ended every step
     try:
         return gym.make(known, **arguments)
     except gym.error.NameNotFound as error:

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import gym_features as gf
+from gym_features.envs.registration import make_env
 
 is_old = not hasattr(gym.vector, "AutoresetMode")
 POLES = {"envs": ["CartPole-v1"], "seeds": 5, "steps": 10, "episodes": 3, "agents": ["random"]}
@@ -37,6 +38,11 @@ class TestOldest:
         fast, slow = agents[0].learn(5000), agents[1].learn(5000, compiled=False)
         assert fast.compiled and fast.weights.any()
         np.testing.assert_array_equal(fast.weights, slow.weights)
+
+    def test_a_time_limit_can_be_lifted(self):
+        env = make_env("MountainCar-v0", {"max_episode_steps": -1})
+        env.reset(seed=0)
+        assert not any(env.step(1)[3] for _ in range(300))
 
     def test_exact_values(self):
         assert gf.optimal_values(gym.make("FrozenLake-v1"))[0] == pytest.approx(14 / 17)
