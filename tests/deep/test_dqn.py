@@ -317,7 +317,7 @@ def test_the_defaults_solve_mountain_car():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*never been in this state")
+@pytest.mark.filterwarnings("ignore:.*may be illegal")
 def test_taxi_is_solved_for_judges_with_and_without_masks():
     options = {"gamma": 0.95, "n_steps": 1, "final_learning_rate": 0, "prioritized": True}
     options["exploration"] = Boltzmann(1.0, end=0.1, steps=20_000)
