@@ -39,7 +39,7 @@ from gym_features.agents.rules import (
 )
 from gym_features.checks import number, whole_number
 from gym_features.coders.base import check_feature_count
-from gym_features.jit import bind
+from gym_features.jit import Bound, bind
 from gym_features.jit.addresses import call_at
 
 # At first it acts at random. After n steps it still does so at least this many times in n.
@@ -199,7 +199,8 @@ class ReplayQ(ControlAgent, name="replay-q"):
     @property
     def keeps_points(self) -> bool:
         """The number of a state says nothing of it, so each of those is a feature instead."""
-        return super().keeps_points and self.observation_space.shape != ()
+        is_number = self.coder.kind == "table" and self.observation_space.shape == ()
+        return super().keeps_points and not is_number
 
     def set_up(self) -> None:
         self.actions = Actions(self.action_space, self.levels)
@@ -222,6 +223,13 @@ class ReplayQ(ControlAgent, name="replay-q"):
         blocked = np.zeros((BATCH, len(heads.advantages)), bool)
         return Critic(*networks, inputs, heads, self.units, blocked)
 
+    def rebuild_kernels(self) -> None:
+        super().rebuild_kernels()
+        self._round: Bound | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_round": None}
+
     def make_room(self) -> None:
         if self.owed >= ROUND:  # which comes often, and needs no kernel to be bound again
             while self.owed >= ROUND:
@@ -238,15 +246,15 @@ class ReplayQ(ControlAgent, name="replay-q"):
     def rehearse(self, bonus: float) -> None:
         """One round. Called from here, it is compiled once for every path and every task."""
         store, novelty, _ = self.experience
-        averaging = _AVERAGING / (1 + store.size() / _AVERAGING_HALVED_AT)
         since_fit = self.num_timesteps - self.fitted_at
         self.units["caution"] = _CAUTION / (1 + since_fit / _CAUTION_HALVED_AT)
-        lesson = Lesson(
-            self.gamma, self.trace_decay, self.learning_rate, averaging, float(bonus), _GAP, _FOCUS
-        )
-        bind(
-            rehearse, self.learner.critic, store, novelty, new_plan(), lesson, self.learner.stream
-        )()
+        averaging = _AVERAGING / (1 + store.size() / _AVERAGING_HALVED_AT)
+        rates = self.gamma, self.trace_decay, self.learning_rate, averaging
+        lesson = Lesson(*rates, float(bonus), _GAP, _FOCUS)
+        if self._round is None:
+            parts = self.learner.critic, store, novelty, new_plan(), self.learner.stream
+            self._round = bind(rehearse, *parts, like=(lesson,))
+        self._round(lesson)
         if not np.isfinite(self.units["spread"][0]):
             raise Diverged
 
@@ -271,4 +279,4 @@ class ReplayQ(ControlAgent, name="replay-q"):
         return self.actions.encode(action)
 
     def decode_action(self, number: int) -> Any:
-        return super().decode_action(number) if self.has_menu else self.actions.decode(number)
+        return super().decode_action(number) if self.has_menu else self.actions.decode(int(number))

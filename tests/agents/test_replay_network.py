@@ -94,7 +94,7 @@ def test_a_finite_action_survives_as_a_number(space, seed):
     space.seed(seed)
     actions, action = Actions(space, 33), space.sample()
     back = actions.decode(actions.encode(action))
-    assert space.contains(back)
+    assert space.contains(back[()])
     np.testing.assert_array_equal(back, action)
 
 

@@ -111,15 +111,14 @@ class Actions:
         self._counts = counts.astype(np.int64)
         self._gaps = (high - self._low) / np.maximum(counts - 1, 1)
         self._places = np.cumprod([1, *self._counts[:-1]])
-        self.count = math.prod(self._counts.tolist())
+        columns = self._low, self._gaps, self._places, self._counts
+        self._digits = list(zip(*(each.tolist() for each in columns), strict=True))
         self.heads, self.outputs = _heads(self._counts, self._places, self._continuous)
 
-    def decode(self, action: Any) -> Any:
-        """The environment's action for a kernel's, or a batch for an array of them."""
-        values = (
-            self._low + np.asarray(action)[..., None] // self._places % self._counts * self._gaps
-        )
-        return values.astype(self.space.dtype).reshape(np.shape(action) + self.space.shape)[()]
+    def decode(self, action: int) -> np.ndarray:
+        """The environment's action for a kernel's."""
+        values = [low + action // place % count * gap for low, gap, place, count in self._digits]
+        return np.array(values, self.space.dtype).reshape(self.space.shape)
 
     def levels(self, actions: Any) -> np.ndarray:
         """The nearest levels to each of a batch of actions. A continuous one is clipped."""

@@ -56,8 +56,8 @@ def rehearse(
     store: Store,
     novelty: Novelty,
     plan: np.ndarray,
-    lesson: Lesson,
     stream: np.ndarray,
+    lesson: Lesson,
 ) -> None:
     _draw_stretches(store, novelty, plan, stream)
     _find_targets(critic, store, plan, lesson)
