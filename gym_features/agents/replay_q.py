@@ -19,7 +19,7 @@ from gym_features.agents.replay import experience, logs
 from gym_features.agents.replay.critic import Critic, find_choose, new_units
 from gym_features.agents.replay.experience import Experience, find_remember
 from gym_features.agents.replay.heads import MAX_LEVELS, Actions
-from gym_features.agents.replay.inputs import Reading
+from gym_features.agents.replay.inputs import ENDLESS, Reading
 from gym_features.agents.replay.network import AVERAGE, BATCH, LIVE, Shape, Weights
 from gym_features.agents.replay.rehearsal import ROUND, Lesson, new_plan, rehearse
 from gym_features.agents.replay.store import NO_SLOT, Seen
@@ -87,6 +87,8 @@ def choose(agent: Learner, state: State, plane: int, epsilon: float, noise: floa
 
 @kernel
 def seen(agent: Learner, state: State) -> Seen:
+    for index in range(len(state.point)):
+        state.point[index] = min(max(state.point[index], -ENDLESS), ENDLESS)
     return Seen(state.rows, state.point if len(agent.scales) else state.values, state.legal)
 
 

@@ -5,7 +5,7 @@ import pickle
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Text
 
 import gym_features as gf
 from gym_features.agents import Demonstrations, ReplayQ
@@ -279,3 +279,21 @@ def test_a_damaged_file_is_refused(saved, tmp_path, name, damage):
     )
     with pytest.raises(ValueError, match="damaged"):
         gf.load(tmp_path / "bad.npz")
+
+
+class Sonar(gym.ObservationWrapper):
+    """Text, and a distance to 3 that is infinite from the left of the start."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space = Dict(echo=env.observation_space, note=Text(5))
+
+    def observation(self, place):
+        return {"echo": np.where(place < 0, np.inf, 3 - place), "note": "ping"}
+
+
+def test_text_is_left_out_and_an_infinite_reading_is_just_far():
+    env = Sonar(line(10, lambda place: (-abs(place - 3), False)))
+    agent = ReplayQ(env, seed=0).learn(2000)
+    assert gf.evaluate(agent, env, 1).mean == -3
+    assert agent.predict({"echo": np.array([np.inf]), "note": "a"}, deterministic=True)[0] == 2

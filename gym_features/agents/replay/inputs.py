@@ -12,6 +12,8 @@ from gym_features.jit import compiled, records
 
 # The length that feature vectors are given. A feature has few updates, so each must count.
 FEATURE_LENGTH = 4.0
+# What an infinite reading is stored as, such as a distance to nothing. It sets no scale.
+ENDLESS = 1e38
 # A reading further out than this many spreads counts as that far.
 _FARTHEST = 1e6
 # A normal reading is this many deviations from its median one time in five.
@@ -77,7 +79,10 @@ class Reading:
 def measure(scales: np.ndarray, points: np.ndarray) -> None:
     """Find the scales of `points`. A reading that has never moved is ignored until it does."""
     for scale, readings in zip(scales, points.T, strict=False):
-        center, spread = center_and_spread(readings)
+        finite = readings[abs(readings) < ENDLESS]
+        center, spread = center_and_spread(finite) if len(finite) else (0, 0)
+        if not spread and 0 < len(finite) < len(readings):
+            spread = 1
         scale["measured_center"], scale["measured_factor"] = center, spread and 1 / spread
         if not (scale["factor"] and spread):
             scale["center"], scale["factor"] = center, scale["measured_factor"]

@@ -8,7 +8,7 @@ from gym_features.agents.demonstrations.data import as_demonstrations
 from gym_features.agents.linear.stepping import Encoder
 from gym_features.agents.replay.experience import Experience, with_room
 from gym_features.agents.replay.heads import Actions
-from gym_features.agents.replay.inputs import Inputs
+from gym_features.agents.replay.inputs import ENDLESS, Inputs
 from gym_features.agents.replay.store import NO_SLOT, Seen, Store
 from gym_features.checks import float_array
 from gym_features.coders.base import Coder
@@ -38,6 +38,7 @@ def checked(reader: Coder, actions: Actions, *columns: Any) -> Log:
     points, next_points = (
         np.array(reader.layout.points(each)[0], float, order="C") for each in (seen, reached)
     )
+    points, next_points = points.clip(-ENDLESS, ENDLESS), next_points.clip(-ENDLESS, ENDLESS)
     rewards, ends = float_array("rewards", rewards).ravel(), float_array("terminated", terminated)
     if not np.isin(ends, (0, 1)).all():
         raise ValueError("terminated must hold True or False for each step.")
