@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
+from numba import _helperlib  # type: ignore[attr-defined]
 
 from gym_features.envs.registration import make_env
 from gym_features.experiments.catalog import parameters_of
@@ -66,6 +67,13 @@ def seeded_globals(seed: int | None) -> Iterator[None]:
             cleanup.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
             random.seed(seed)
             np.random.seed(seed % 2**32)  # noqa: NPY002
+            # In compiled code, `random` and `np.random` are two generators of Numba's own.
+            compiled = _helperlib.rnd_get_py_state_ptr(), _helperlib.rnd_get_np_state_ptr()
+            for state, key in zip(
+                compiled, np.random.SeedSequence(seed).generate_state(2), strict=True
+            ):
+                cleanup.callback(_helperlib.rnd_set_state, state, _helperlib.rnd_get_state(state))
+                _helperlib.rnd_seed(state, int(key))
             if torch := sys.modules.get("torch"):
                 cleanup.callback(torch.set_rng_state, torch.get_rng_state())
                 torch.manual_seed(seed % 2**64)

@@ -3,6 +3,7 @@ import signal
 from types import SimpleNamespace
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -113,9 +114,14 @@ def test_text_for_a_flag_is_read_as_one(word):
 
 
 def test_the_seed_covers_global_generators_and_leaves_them_as_they_were():
+    def draw():
+        return random.random(), np.random.rand()  # noqa: NPY002
+
+    compiled_draw = numba.njit(draw)
+
     def draws(seed):
         drawn = []
-        env = Walk(at_step=lambda _: drawn.append((random.random(), np.random.rand())))  # noqa: NPY002
+        env = Walk(at_step=lambda _: drawn.append((draw(), compiled_draw())))
         gf.train(env, "sarsa", steps=50, seed=seed)
         return drawn
 
