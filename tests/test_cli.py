@@ -114,6 +114,8 @@ def test_continuous_actions_are_discretized(run):
         ("train MountainCar-v0 --set exploration=0.1", "EpsilonGreedy"),
         ("train MountainCar-v0 --set learning_rate=99", "diverged"),
         ("train MountainCar-v0 --steps 0", "steps"),
+        ("train MountainCar-v0 --training-episodes 0", "episodes must be"),
+        ("train MountainCar-v0 --set exploration=0.1 --set epsilon=0.1", "not both"),
         ("train MountainCar-v0 --env-set wind=3", "wind"),
         ("train FrozenLake-v1 --env-set map_name=9x9", "9x9"),
         ("train FrozenLake-v1 --env-set is_slippery=never", "is a flag"),
@@ -201,7 +203,7 @@ def test_an_endless_task_is_reported_per_step_and_every_step_is_accounted_for(ru
 
 def test_an_error_in_the_environment_is_shown_and_the_agent_saved(run, own):
     command = "train own:Endless-v0 --agent own:Mine --no-tuned --env-set breaks_at=90 --out here"
-    assert "the pump broke" in run(command, fails=True)
+    assert re.search(r"the pump broke\n  in .*own\.py, line \d+", run(command, fails=True))
     assert gf.load("here").num_timesteps == 90
 
 

@@ -3,6 +3,7 @@
 import gc
 import io
 import sys
+import traceback
 import warnings
 from typing import Any
 
@@ -26,6 +27,7 @@ app.command()(reproduce.reproduce)
 
 # Every check of a user's input raises one of these.
 _MISTAKES = (ValueError, TypeError, OSError, ImportError, MemoryError, gym.error.Error)
+_LIBRARIES = {"gym_features", *sys.stdlib_module_names}
 
 
 def main() -> None:
@@ -40,7 +42,17 @@ def main() -> None:
     except _MISTAKES as error:
         if sys.flags.dev_mode:
             raise
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {error}{_place_in_own_code(error)}")
+
+
+def _place_in_own_code(error: BaseException) -> str:
+    """The user's last line before `error`, since its message alone may be of no use."""
+    place = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        package, file = str(frame.f_globals.get("__name__")).split(".")[0], frame.f_code.co_filename
+        if package not in _LIBRARIES and "-packages" not in file and file[0] != "<":
+            place = f"\n  in {file}, line {line}"
+    return place
 
 
 def _plain_warning(message: Any, *_: Any, **__: Any) -> str:

@@ -224,8 +224,9 @@ def _score(result: Evaluation, recipe: Recipe) -> str:
         return str(result)
     length = result.lengths[0]
     low, high = np.divide(result.interval, length)
+    interval = f" (95% interval {low:.5g} to {high:.5g})" * (len(result.returns) > 1)
     return (
-        f"Reward per step {result.reward_per_step:.5g} (95% interval {low:.5g} to {high:.5g}) "
+        f"Reward per step {result.reward_per_step:.5g}{interval} "
         f"over {len(result.returns):,} x {length:,} steps"
     )
 

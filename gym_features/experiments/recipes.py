@@ -219,7 +219,9 @@ def _with_settings(
     refuse_unknown(kind.agent_name, given, (*parameters, *coder_names, *shorthands, *_ADAPTING))
     given = with_flags(given, flag_names(parameters))
     if amounts := {name: given.pop(name) for name in shorthands if name in given}:
-        given["exploration"] = {**given.get("exploration", {}), **amounts}
+        if not isinstance(schedule := given.get("exploration", {}), dict):
+            raise ValueError(f"Give either exploration or {next(iter(amounts))}, but not both.")
+        given["exploration"] = schedule | amounts
 
     filled, origin = tuned, "tuned"
     if coder != tuned_coder:

@@ -81,6 +81,7 @@ def prepared_run(
         chosen: The arguments of `recipe_for` from `agent` to `settings`.
     """
     seed = None if seed is None else whole_number("seed", seed, 0)
+    episodes = None if episodes is None else whole_number("episodes", episodes)
     if episodes is not None and chosen[2] is not None:
         raise ValueError("Give the budget in steps or in episodes, but not in both.")
     with nullcontext() if out is None else runs.claimed(out, overwrite):
