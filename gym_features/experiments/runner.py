@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 import uuid
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, wait
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
@@ -31,10 +31,9 @@ _IDLE_SECONDS = 60
 _dask_thread = threading.local()
 
 
-def run_each(job: Callable[[Any], T], cases: Iterable[Any], workers: int = -1) -> Iterator[T]:
-    """`job(case)` for each case, in order. joblib keeps each worker to its share of the threads."""
-    pool = Parallel(workers, return_as="generator", **_tied_to_us())
-    return pool(delayed(job)(case) for case in cases)
+def run_each(job: Callable[[Case], T], cases: Sequence[Case]) -> list[T]:
+    """`job(case)` for each case, in order. A single one runs here, and spares starting workers."""
+    return Parallel(1 if len(cases) == 1 else -1, **_tied_to_us())(map(delayed(job), cases))
 
 
 def run_on_cores(

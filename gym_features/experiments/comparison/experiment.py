@@ -244,11 +244,8 @@ class _Checker:
                     settings[name] = self._saved(path)
                 elif ":" in path:
                     settings[name] = import_object(path)
-        coder = (
-            import_object(recipe.coder)
-            if isinstance(recipe.coder, str) and ":" in recipe.coder
-            else recipe.coder
-        )
+        if isinstance(coder := recipe.coder, str) and ":" in coder:
+            coder = import_object(coder)
         fields = vars(recipe) | {"agent_settings": settings, "coder": coder, "origins": {}}
         return mapped(fields, self._traced)
 
@@ -276,10 +273,8 @@ class _Checker:
 
     def _section(self, key: str) -> dict[str, dict[str, Any]]:
         """`[key.NAME]` tables. A name or a class alone stands for one with nothing else in it."""
-        value, what = (
-            self.table.get(key, {}),
-            {"agents": "agent", "codings": "coder"}.get(key, "id"),
-        )
+        value = self.table.get(key, {})
+        what = {"agents": "agent", "codings": "coder", "envs": "id"}[key]
         if not isinstance(value, dict):
             names = [getattr(each, "__name__", each) for each in _listed(value)]
             if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):

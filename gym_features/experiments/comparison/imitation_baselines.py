@@ -5,6 +5,7 @@ import io
 import itertools
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 import gymnasium as gym
@@ -17,41 +18,41 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from gym_features.agents.deep.imitation.expert_policy import ExpertPolicy
+from gym_features.agents.demonstrations.experts import Expert
 from gym_features.agents.demonstrations.recording import record_demonstrations
 from gym_features.checks import number, positive, whole_number
 
 
+@dataclass(eq=False)
 class ImitationBC:
     """Records the expert for the whole budget, then clones it."""
 
-    def __init__(
-        self,
-        env: gym.Env,
-        seed: int,
-        expert: Any = None,
-        epochs: int = 20,
-        batch_size: int = 32,
-        learning_rate: float = 1e-3,
-        ent_weight: float = 1e-3,
-        l2_weight: float = 0.0,
-    ) -> None:
-        self.env, self.seed, self.expert = env, seed, expert
+    env: gym.Env
+    seed: int
+    expert: Expert = None
+    epochs: int = 20
+    batch_size: int = 32
+    learning_rate: float = 1e-3
+    ent_weight: float = 1e-3
+    l2_weight: float = 0.0
+
+    def __post_init__(self) -> None:
         self.training = {
-            "n_epochs": whole_number("epochs", epochs),
+            "n_epochs": whole_number("epochs", self.epochs),
             "progress_bar": False,
             "log_rollouts_venv": None,
         }
         self.num_timesteps = 0
         self.scratch = tempfile.TemporaryDirectory()
-        torch.manual_seed(seed)
+        torch.manual_seed(self.seed)
         self.cloning = bc.BC(
-            observation_space=env.observation_space,
-            action_space=env.action_space,
-            rng=np.random.default_rng(seed),
-            batch_size=whole_number("batch_size", batch_size),
-            optimizer_kwargs={"lr": positive("learning_rate", learning_rate)},
-            ent_weight=number("ent_weight", ent_weight),
-            l2_weight=number("l2_weight", l2_weight, 0),
+            observation_space=self.env.observation_space,
+            action_space=self.env.action_space,
+            rng=np.random.default_rng(self.seed),
+            batch_size=whole_number("batch_size", self.batch_size),
+            optimizer_kwargs={"lr": positive("learning_rate", self.learning_rate)},
+            ent_weight=number("ent_weight", self.ent_weight),
+            l2_weight=number("l2_weight", self.l2_weight, 0),
             device="cpu",
             custom_logger=HierarchicalLogger(Logger(self.scratch.name, []), []),
         )
@@ -77,25 +78,16 @@ class ImitationBC:
         yield steps
 
 
+@dataclass(eq=False)
 class ImitationDAgger(ImitationBC):
     """`SimpleDAggerTrainer`, with the budget shared equally among its rounds."""
 
-    def __init__(
-        self,
-        env: gym.Env,
-        seed: int,
-        expert: Any = None,
-        rounds: int = 10,
-        epochs: int = dagger.DAggerTrainer.DEFAULT_N_EPOCHS,
-        batch_size: int = 32,
-        learning_rate: float = 1e-3,
-        ent_weight: float = 1e-3,
-        l2_weight: float = 0.0,
-    ) -> None:
-        self.rounds = whole_number("rounds", rounds)
-        super().__init__(
-            env, seed, expert, epochs, batch_size, learning_rate, ent_weight, l2_weight
-        )
+    epochs: int = dagger.DAggerTrainer.DEFAULT_N_EPOCHS
+    rounds: int = 10
+
+    def __post_init__(self) -> None:
+        self.rounds = whole_number("rounds", self.rounds)
+        super().__post_init__()
 
     def _rounds(self, steps: int) -> Iterator[int]:
         env = _CutOff(self.env)

@@ -59,9 +59,8 @@ class Score(NamedTuple):
         """Failures come first: no stand-in is sure to be as bad as what they would have scored."""
         if not len(values := self.values):
             return 0, 0
-        return len(values) / len(self.runs), self.task.judging.sign * math.fsum(values) / len(
-            values
-        )
+        mean = math.fsum(values) / len(values)
+        return len(values) / len(self.runs), self.task.judging.sign * mean
 
 
 class Search(NamedTuple):

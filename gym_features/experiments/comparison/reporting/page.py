@@ -68,13 +68,11 @@ def _overview(plan: Plan, results: list[TaskResult]) -> Iterator[Element]:
 def _overall(overall: Overall | None) -> Iterator[Element]:
     if overall is None:
         return
-    (names, means, chances), bars = (
-        wording.overall_columns(overall).items(),
-        overall.interquartile_means,
-    )
-    columns = [names, means, ("", interval_bars([*bars.values()])), chances]
+    columns: list[tuple[str, list]] = [*wording.overall_columns(overall).items()]
+    columns.insert(2, ("", interval_bars([*overall.interquartile_means.values()])))
+    headings, cells = zip(*columns, strict=True)
     yield tag("h2", "Over all tasks")
-    yield table([name for name, _ in columns], zip(*(cells for _, cells in columns), strict=True))
+    yield table(headings, zip(*cells, strict=True))
     yield note(
         "A task's scores run from 0 for its worst run to 1 for its best, or over its score_range. "
         "Intervals are the stratified bootstrap's. Only those that ran on every task are listed."
@@ -101,7 +99,8 @@ def _task(result: TaskResult, plan: Plan) -> Iterator[Element]:
     )
     for standing in filter(wording.winner, standings):
         yield note(wording.winner(standing))
-        yield tag("p", tag("code", wording.train_command(standing)), class_="note")
+        if command := wording.train_command(standing):
+            yield tag("p", tag("code", command), class_="note")
     if colours:
         yield from _curves(result, colours)
         yield from _differences(result)

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterator
-from typing import Any
 
 from rich import box
 from rich.table import Column, Table
@@ -16,7 +15,7 @@ from gym_features.experiments.comparison.standings import TaskResult
 _LONGEST = 400  # of a line of settings. The page has them whole.
 
 
-def task_lines(result: TaskResult, plan: Plan) -> Iterator[Any]:
+def task_lines(result: TaskResult, plan: Plan) -> Iterator[Text | Table]:
     """What rich should print for one task."""
     reference, threshold = result.reference, result.task.threshold
     standings = result.standings
@@ -46,7 +45,7 @@ def task_lines(result: TaskResult, plan: Plan) -> Iterator[Any]:
     yield Text()
 
 
-def overall_lines(overall: Overall) -> Iterator[Any]:
+def overall_lines(overall: Overall) -> Iterator[Text | Table]:
     yield _text("Over all tasks", "bold")
     yield _table(wording.overall_columns(overall))
     yield Text()

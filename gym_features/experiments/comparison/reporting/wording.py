@@ -98,13 +98,9 @@ def verdict(standing: Standing) -> str:
         return "same on every seed"
     if difference.verdict != "unclear":
         return difference.verdict
-    needed = difference.pairs_needed
-    hint = (
-        f" (about {round(needed, 2 - len(str(needed))):,} would)"
-        if needed and needed <= 10_000
-        else ""
-    )
-    return f"too few seeds to tell{hint}"
+    if (needed := difference.pairs_needed) and needed <= 10_000:
+        return f"too few seeds to tell (about {round(needed, 2 - len(str(needed))):,} would)"
+    return "too few seeds to tell"
 
 
 def seconds(value: float | None) -> str:
