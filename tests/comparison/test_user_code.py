@@ -1,9 +1,11 @@
 """A stored run stands in only for the same run."""
 
 import importlib
+import sqlite3
 import subprocess
 import sys
 import types
+from contextlib import closing
 from pathlib import Path
 
 import gymnasium as gym
@@ -86,6 +88,24 @@ def test_any_file_that_a_run_depends_on_is_a_setting(pay, step, file, text):
     assert pay() == (9, 1)
     write({file: text})
     assert pay() == (3, 0)
+
+
+@pytest.mark.parametrize("listing", ["glob.glob('data/*.txt')", "os.listdir(b'data')"])
+def test_a_folders_names_are_a_setting(pay, listing):
+    write({"own.py": "import glob, os" + PAYING.format(f"pay = len({listing})"), "data/a.txt": ""})
+    assert [pay("own:Grid"), pay("own:Grid")] == [(1, 1), (1, 0)]
+    write({"data/b.txt": ""})
+    assert pay("own:Grid") == (2, 1)
+
+
+@pytest.mark.parametrize("name", ["'data.db'", "'file:data.db?mode=ro', uri=True"])
+def test_a_database_is_a_setting(pay, name):
+    query = "pay, = base.execute('pragma user_version').fetchone(); base.close()"
+    write({"own.py": "import sqlite3" + PAYING.format(f"base = sqlite3.connect({name}); {query}")})
+    for number in (3, 9):
+        with closing(sqlite3.connect("data.db")) as base:
+            base.execute(f"pragma user_version = {number}")
+        assert [pay("own:Grid"), pay("own:Grid")] == [(number, 1), (number, 0)]
 
 
 def test_a_notebooks_class_and_what_it_refers_to_are_settings(pay, monkeypatch):

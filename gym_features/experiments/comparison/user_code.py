@@ -28,6 +28,7 @@ _BOOKKEEPING = {"__dict__", "__doc__", "__weakref__", "__firstlineno__", "_abc_i
 _BOOKKEEPING |= {"__annotations__", "__slotnames__"}
 # By name: the module's spec, which a reload replaces, and the digest of what was then imported.
 _imported: dict[str, tuple[Any, str]] = {}
+_READING = {"open", "os.listdir", "os.scandir", "sqlite3.connect"}  # Python's audit events
 _listening: list[dict[str, str]] = []
 # By whose they are. They add up, since the user's code may read a file only once in a process.
 files_read: dict[object, dict[str, str]] = collections.defaultdict(dict)
@@ -236,8 +237,11 @@ def _library_digest(name: str) -> str:
 
 
 def file_digest(path: str | Path) -> str:
-    """Empty where there is no such file."""
+    """Empty where there is no such file. A path that ends in "/" stands for a folder's names."""
     with suppress(OSError, ValueError):
+        if str(path).endswith("/"):
+            names = {each.name for each in Path(path).iterdir()} - {"__pycache__"}
+            return digest_of(ascii(sorted(names)).encode())
         if Path(path).is_file():
             with Path(path).open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()[:16]
@@ -250,7 +254,7 @@ def digest_of(content: bytes) -> str:
 
 @contextmanager
 def noting_files(digests: dict[str, str]) -> Iterator[None]:
-    """Add to `digests` each file that the user's code reads meanwhile, by its path."""
+    """Add to `digests` each file or folder that the user's code reads meanwhile, by its path."""
     _listen()
     _listening.append(digests)
     try:
@@ -262,17 +266,28 @@ def noting_files(digests: dict[str, str]) -> Iterator[None]:
 @functools.cache
 def _listen() -> None:
     def on_event(event: str, details: tuple[Any, ...]) -> None:
-        if event != "open" or not _listening or not isinstance(details[0], str | Path):
+        if not _listening or event not in _READING:
             return
-        path = str(Path(details[0]).absolute())
-        is_read = not details[2] & (os.O_WRONLY | os.O_CREAT)
-        if is_read and not path.startswith((*_INSTALLED, "/proc", "/sys", "/dev")):
-            with suppress(ValueError):
-                path = importlib.util.source_from_cache(path)
-            if _is_on_users_behalf(sys._getframe(1)):
+        for path in _paths_read(event, details, caller := sys._getframe(1)):
+            is_data = not path.startswith((*_INSTALLED, "/proc", "/sys", "/dev"))
+            if is_data and _is_on_users_behalf(caller):
                 _listening[-1][path] = _digest_when(path, _last_written(path))
 
     sys.addaudithook(on_event)
+
+
+def _paths_read(event: str, details: tuple[Any, ...], caller: FrameType) -> list[str]:
+    if not isinstance(name := details[0] or ".", str | bytes | os.PathLike):
+        return []  # a descriptor, which was opened before
+    if event == "sqlite3.connect":  # whose newest rows may still be in its log
+        path = Path(os.fsdecode(name).removeprefix("file:").partition("?")[0]).absolute()
+        return [str(path), f"{path}-wal"]
+    path = Path(os.fsdecode(name)).absolute()
+    if event != "open":  # an import lists folders too, but depends only on what it then opens
+        return [] if "importlib" in caller.f_code.co_filename else [f"{path}/"]
+    with suppress(ValueError):
+        path = Path(importlib.util.source_from_cache(str(path)))
+    return [] if details[2] & (os.O_WRONLY | os.O_CREAT) else [str(path)]
 
 
 @functools.lru_cache(4096)
