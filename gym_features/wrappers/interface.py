@@ -214,12 +214,12 @@ class Interface:
 
     def check(self, env: Any) -> None:
         """Raise ValueError unless `env` has this coding and these spaces, bounds apart."""
-        seen = observation_space_of(_checked(env))
-        found = LinearCoder(seen) if isinstance(self.coder, LinearCoder) else find_coder(env)
-        if found is None and isinstance(self.coder, TableCoder):
-            found = TableCoder(seen)
-        recoding.check_same_coding(self.coder, found)
-        recoding.check_shapes("The agent", self.observation_space, numeric_parts(seen))
+        seen, coder = numeric_parts(observation_space_of(_checked(env))), self.coder
+        found = None if isinstance(coder, LinearCoder) else find_coder(env)
+        if found is None and coder is not None and not self.is_coded:
+            found = type(coder)(seen, **coder.arguments)
+        recoding.check_same_coding(coder, found)
+        recoding.check_shapes("The agent", self.observation_space, seen)
         _check_actions(self.action_space, action_space_of(env))
 
     def moved_to(self, env: Any) -> Self:
@@ -274,11 +274,11 @@ def interface_of(env: Any, features: str) -> Interface:
         return Interface.of(env, LinearCoder(space))
     if coder := find_coder(env):
         return Interface.of(env, coder)
-    layout = Layout(space)
     if features == "raw":
+        layout = Layout(space := numeric_parts(space))
         is_small = layout.listed.all() and np.prod(layout.high - layout.low + 1.0) <= _MAX_TABLE
-        return Interface.of(env, (TableCoder if is_small else LinearCoder)(space))
-    if not layout.listed.all():
+        return Interface.of(env, TableCoder(space) if is_small else LinearCoder(space, True))
+    if not Layout(space).listed.all():
         raise ValueError(
             f"The observations, {space}, are not features or a finite set of states. Code them:\n"
             "    env = gf.TileCoding(env)\n"
