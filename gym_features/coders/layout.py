@@ -86,7 +86,9 @@ class Layout:
         """Exactly one observation, which may be a batch of one, as a point."""
         flat = self.flat(observation, True)
         if flat.size != self.size:
-            raise _shape_error(self.space.shape or (self.size,), flat.shape)
+            if self.space.shape is None:
+                raise _shape_error((self.size,), flat.shape)
+            raise _shape_error(self.space.shape, np.shape(observation))
         return flat if flat.ndim == 1 else flat.reshape(-1)
 
     def writer(self, point: np.ndarray) -> Callable[[Any], None]:

@@ -19,9 +19,4 @@ def controller(agent: Any, deterministic: bool = True) -> Callable[..., Any]:
             "The agent does not know which wrappers it learnt under. Show it one environment like "
             "that of training: gf.load(path, env)."
         )
-    act = Policy(agent, None, deterministic).act
-
-    def control(observation: Any, action_mask: Any = None, episode_start: bool = False) -> Any:
-        return act(observation, action_mask, bool(episode_start))
-
-    return control
+    return Policy(agent, None, deterministic).act

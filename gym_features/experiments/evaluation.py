@@ -10,9 +10,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gym_features.agents.linear.control import ControlAgent
+from gym_features.agents.linear.predicting import play_world
 from gym_features.agents.linear.single_path import beneath_coding, find_simulation
 from gym_features.agents.playing.episodes import episode
-from gym_features.agents.playing.player import blank_scores, compiled_player
+from gym_features.agents.playing.pacing import Pace
 from gym_features.agents.playing.policies import (
     Policy,
     checked_policy,
@@ -20,12 +22,14 @@ from gym_features.agents.playing.policies import (
     interface_held,
 )
 from gym_features.checks import whole_number
+from gym_features.coders.layout import BadObservation
 from gym_features.envs.compiled.env import CompiledEnv
+from gym_features.envs.compiled.simulation import NO_LIMIT, Simulation, simulation_of
 from gym_features.envs.registration import make_env
 from gym_features.experiments.statistics import estimate
+from gym_features.jit import bind, records
 from gym_features.wrappers.masks import MaskReader
 from gym_features.wrappers.normalization import frozen_for_a_while, normalizers
-from gym_features.wrappers.recoding import with_coding
 from gym_features.wrappers.stack import is_vector, layers, own_attribute
 
 MAX_EPISODES = 10**7
@@ -79,9 +83,9 @@ class Evaluation:
             )
         if self.is_endless:
             text += f", cut off at {self.lengths[0]:,} steps: {self.reward_per_step:.5g} a step"
-        return text + f", with {self.illegal_actions:,} illegal actions" * bool(
-            self.illegal_actions
-        )
+        if self.illegal_actions:
+            text += f", with {self.illegal_actions:,} illegal actions"
+        return text
 
 
 class Evaluator:
@@ -98,22 +102,21 @@ class Evaluator:
     ) -> None:
         self.agent, self.deterministic = checked_policy(agent), bool(deterministic)
         self.env, self._is_copy = _playing_env(agent, env)
-        self._simulation: Any = None
+        self._simulation: Simulation | None = None
         if interface := interface_held(agent):
             lack = interface.lack_in(self.env)
             self.env = interface.with_menu(self.env) if lack.menu else self.env
             if has_stock_predict(agent) and not (lack.stages or interface.normalizes):
-                coded = with_coding(self.env, agent.coder) if lack.coding else self.env
-                if not lack.coding:
-                    interface.check(coded)
-                self._simulation = find_simulation(coded, agent.coder) if compiled else None
-                # Coding inside the agent's kernel saves a call a step.
-                self.env = beneath_coding(coded, interface)[0]
+                if lack.coding:
+                    simulation = simulation_of(list(layers(self.env)))
+                else:
+                    interface.check(self.env)
+                    simulation = find_simulation(self.env, agent.coder)
+                    self.env = beneath_coding(self.env, interface)[0]
+                self._simulation = simulation if compiled else None
         limits = [own_attribute(layer, "_max_episode_steps") for layer in layers(self.env)]
         self._time_limit = min(filter(None, limits), default=None)
-        self._max_steps = (
-            max_steps if max_steps is None else whole_number("max_steps", max_steps, 1, 2**62)
-        )
+        self._max_steps = _steps("max_steps", max_steps, 1)
 
     def run(
         self,
@@ -123,24 +126,26 @@ class Evaluator:
         watch: Callable[[], None] | None = None,
     ) -> Evaluation:
         """Play with the agent as it now is. `watch` is called in each state."""
-        episodes, seed = (
-            whole_number("episodes", episodes, 1, MAX_EPISODES),
-            whole_number("seed", seed, 0),
-        )
-        budget = (
-            2**62 if total_steps is None else whole_number("total_steps", total_steps, 2, 2**62)
-        )
+        episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
+        seed = whole_number("seed", seed, 0)
+        budget = _steps("total_steps", total_steps, 2) or NO_LIMIT
         max_steps = self._max_steps or self._time_limit or min(DEFAULT_MAX_STEPS, budget // 2)
-        self._illegal = 0
+        scores, illegal = records(episodes, total_reward=float, length=int, terminated=bool), 0
+        # If it can, the agent explores with random numbers of its own.
+        player = getattr(self.agent, "twin_for_playing", lambda _: self.agent)(seed)
         with self._undisturbed():
             if self._simulation and not watch:
-                scores = self._play_compiled(episodes, seed, max_steps, budget)
+                count = self._play_compiled(
+                    player, self._simulation, scores, seed, max_steps, budget
+                )
             else:
-                scores = self._play(episodes, seed, max_steps, budget, watch)
+                policy = Policy(player, self.env, self.deterministic)
+                count = self._play(policy, scores, seed, max_steps, budget, watch)
+                illegal = policy.illegal_actions
         names = ("total_reward", "length", "terminated")
-        returns, lengths, terminated = (scores[name].copy() for name in names)
+        returns, lengths, terminated = (scores[name][:count].copy() for name in names)
         is_endless = not (self._time_limit or terminated.any()) and lengths.min() == max_steps
-        return Evaluation(returns, lengths, terminated, self._illegal, bool(is_endless))
+        return Evaluation(returns, lengths, terminated, illegal, bool(is_endless))
 
     @contextmanager
     def _undisturbed(self) -> Iterator[None]:
@@ -170,29 +175,18 @@ class Evaluator:
             base.np_random = np.random.default_rng(seed)
         return None
 
-    def _twin(self, seed: int) -> Any:
-        """The agent, exploring with random numbers of its own if it can."""
-        twin = getattr(self.agent, "twin_for_playing", None)
-        return twin(seed) if twin else self.agent
-
     def _play(
-        self, episodes: int, seed: int, max_steps: int, budget: int, watch: Any
-    ) -> np.ndarray:
-        policy, masks = Policy(self._twin(seed), self.env, self.deterministic), MaskReader(self.env)
+        self, policy: Policy, scores: np.ndarray, seed: int, max_steps: int, budget: int, watch: Any
+    ) -> int:
+        """Fill in `scores` until the `budget` of steps is spent, and give how many that makes."""
 
         def watched(observation: Any, mask: Any, start: bool) -> Any:
-            if watch and start:
+            if start:
                 watch()
-            action = policy.act(observation, mask, start)
-            if mask is not None and not policy.takes_masks:
-                self._illegal += not masks.permits(mask, action)
-            return action
+            return policy.act(observation, mask, start)
 
-        scores, act = (
-            blank_scores(episodes),
-            policy.act if policy.takes_masks and not watch else watched,
-        )
-        for number in range(episodes):
+        act, masks = watched if watch else policy.act, MaskReader(self.env)
+        for number in range(len(scores)):
             steps = episode(self.env, act, masks, self._rewind(None if number else seed))
             total, length = 0.0, 0
             for outcome in itertools.islice(steps, max_steps):
@@ -201,21 +195,37 @@ class Evaluator:
                     watch()
             scores[number], budget = (total, length, outcome[2]), budget - length
             if number and budget <= 0:
-                return scores[: number + 1]
-        return scores
+                break
+        return number + 1
 
-    def _play_compiled(self, episodes: int, seed: int, max_steps: int, budget: int) -> np.ndarray:
-        """Under a budget of steps, the same episodes are played again, with twice as many more."""
-        count = min(episodes, max(2, budget // max_steps))
-        while True:
-            self.env.reset(seed=self._rewind(seed))
-            rules = (max_steps, self.deterministic, self._first_state)
-            with compiled_player(self._twin(seed), self._simulation, *rules) as play:
-                scores = play(count, seed)
-            within = max(2, 1 + int(np.searchsorted(scores["length"].cumsum(), budget)))
-            if within <= count or count == episodes:
-                return scores[:within]
-            count = min(episodes, 2 * count)
+    def _play_compiled(
+        self,
+        agent: ControlAgent,
+        simulation: Simulation,
+        scores: np.ndarray,
+        seed: int,
+        max_steps: int,
+        budget: int,
+    ) -> int:
+        """`_play` in a compiled loop. What that plays beyond the budget is not counted."""
+        self.env.reset(seed=self._rewind(seed))
+        simulation.env.np_random.bit_generator.state = np.random.PCG64(seed).state
+        finished, spent, pace = 0, 0, Pace()
+        with simulation.running(None) as world:
+            world = world._replace(time_limit=min(world.time_limit, max_steps))
+            first_state = world.states[:0] if self._first_state is None else self._first_state
+            fixed = agent.player, agent.coder.kernel, world, self.deterministic, first_state
+            play = bind(play_world, *fixed, like=(scores, 0))
+            while finished < len(scores) and (finished < 2 or spent < budget):
+                rest = scores[finished : finished + pace.steps]  # no more can be reached
+                try:
+                    with pace.timing(rest["length"].sum):
+                        count = play(rest, pace.steps)
+                except BadObservation:
+                    raise agent.coder.layout.explain(world.observation) from None
+                finished, spent = finished + count, spent + rest["length"][:count].sum()
+        within = 1 + int(np.searchsorted(scores["length"][:finished].cumsum(), budget))
+        return min(max(2, within), finished)
 
 
 def evaluate(
@@ -243,6 +253,10 @@ def evaluate(
         agent, env, deterministic=deterministic, max_steps=max_steps, compiled=compiled
     )
     return evaluator.run(episodes, seed, total_steps)
+
+
+def _steps(name: str, value: int | None, least: int) -> int | None:
+    return None if value is None else whole_number(name, value, least, NO_LIMIT)
 
 
 def _playing_env(agent: Any, env: Any) -> tuple[gym.Env, bool]:

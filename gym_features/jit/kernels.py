@@ -1,23 +1,15 @@
-"""The decorators that make kernels and structs, and how Numba finds a struct's methods."""
+"""The decorators that make kernels and structs."""
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import types
 from numba.core.registry import CPUDispatcher
-from numba.core.typing.templates import (
-    AbstractTemplate,
-    AttributeTemplate,
-    infer_getattr,
-    infer_global,
-)
-from numba.extending import lower_builtin, overload, register_jitable
-
-from gym_features.jit.views import given_type, given_value
+from numba.core.typing.templates import infer_global
+from numba.extending import overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,7 +18,7 @@ OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wr
 # Callees inherit the other options.
 _INLINED = {"forceinline": True, "no_cfunc_wrapper": True}
 # Each function that kernels can call, with its own compiler if it takes no options from its caller.
-_kernels: dict[Callable[..., Any], CPUDispatcher | None] = {}
+KERNELS: dict[Callable[..., Any], CPUDispatcher | None] = {}
 
 
 def kernel(function: F | None = None, *, boundscheck: bool = True) -> F:
@@ -37,8 +29,8 @@ def kernel(function: F | None = None, *, boundscheck: bool = True) -> F:
     if function is None:
         return cast(F, functools.partial(kernel, boundscheck=boundscheck))
     vars(function)["boundscheck"] = boundscheck
-    if function not in _kernels:
-        _kernels[register_jitable(**_INLINED)(function)] = None
+    if function not in KERNELS:
+        KERNELS[register_jitable(**_INLINED)(function)] = None
     return function
 
 
@@ -75,7 +67,7 @@ def methods_of(struct: type) -> dict[str, Any]:
 
 def register(compiler: CPUDispatcher) -> None:
     """Have kernels that call the compiler's function call what it compiles."""
-    _kernels[compiler.py_func] = compiler
+    KERNELS[compiler.py_func] = compiler
     infer_global(compiler.py_func, types.Dispatcher(compiler))
 
 
@@ -89,7 +81,7 @@ def optional_method(default: F) -> F:
     @overload(either, jit_options=_INLINED, strict=False)
     def find_method(self: Any, *_: Any) -> Any:
         method = getattr(self.instance_class, default.__name__, default)
-        has_own_options = _kernels.get(method)
+        has_own_options = KERNELS.get(method)
         return (lambda self, *arguments: method(self, *arguments)) if has_own_options else method
 
     return cast(F, either)
@@ -114,7 +106,7 @@ def _allocates(kind: Any) -> bool:
         return kind.dispatcher.targetoptions["_nrt"]
     if not isinstance(kind, types.BaseTuple):
         return False
-    compilers = map(_kernels.get, methods_of(getattr(kind, "instance_class", tuple)).values())
+    compilers = map(KERNELS.get, methods_of(getattr(kind, "instance_class", tuple)).values())
     return any(map(_allocates, [*kind, *map(types.Dispatcher, filter(None, compilers))]))
 
 
@@ -138,50 +130,9 @@ class Compiler(CPUDispatcher):
     """
 
     def compile(self, signature: Any) -> Any:
-        with _vectorizing(hasattr(self.py_func, "long_loop_options")):
+        before = numba.config.LOOP_VECTORIZE
+        numba.config.LOOP_VECTORIZE = hasattr(self.py_func, "long_loop_options")
+        try:
             return super().compile(signature)
-
-
-@contextmanager
-def _vectorizing(wanted: bool) -> Iterator[None]:
-    before, numba.config.LOOP_VECTORIZE = numba.config.LOOP_VECTORIZE, wanted
-    try:
-        yield
-    finally:
-        numba.config.LOOP_VECTORIZE = before
-
-
-@infer_getattr
-class _StructMethods(AttributeTemplate):
-    """Tells Numba that `struct.method(*arguments)` is the kernel `method(struct, *arguments)`."""
-
-    key = types.BaseNamedTuple
-
-    def generic_resolve(self, struct: Any, name: str) -> Any:
-        method = methods_of(struct.instance_class).get(name)
-        if method not in _kernels:
-            return None
-        return types.BoundFunction(_call_template(struct, method), struct)
-
-
-@functools.cache
-def _call_template(struct: Any, method: Any) -> type:
-    class Call(AbstractTemplate):
-        key = (struct, method)
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            function = self.context.resolve_value_type(method)
-            signature = function.get_call_type(self.context, (struct, *arguments), keywords)
-            return signature.replace(return_type=given_type(signature)).as_method()
-
-    @lower_builtin(Call.key, types.VarArg(types.Any))
-    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        function = context.typing_context.resolve_value_type(method)
-        signature = function.get_call_type(context.typing_context, signature.args, {})
-        implementation = context.get_function(function, signature)
-        context.add_linking_libs(getattr(implementation, "libs", ()))
-        if len(arguments) < len(signature.args):  # Numba leaves out a receiver that has no fields
-            arguments = [context.make_tuple(builder, struct, []), *arguments]
-        return given_value(builder, signature, implementation(builder, arguments))
-
-    return Call
+        finally:
+            numba.config.LOOP_VECTORIZE = before

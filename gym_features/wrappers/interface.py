@@ -13,7 +13,12 @@ from gymnasium import spaces
 from gym_features.checks import one_of, whole_number
 from gym_features.coders import Coder, LinearCoder, OneHotCoder, TableCoder, coder_from_settings
 from gym_features.coders.layout import Layout
-from gym_features.coders.spaces import describe_space, numeric_parts, space_from_description
+from gym_features.coders.spaces import (
+    describe_space,
+    leaves_of,
+    numeric_parts,
+    space_from_description,
+)
 from gym_features.wrappers import recoding, stack
 from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.coding import CODINGS
@@ -278,7 +283,7 @@ def interface_of(env: Any, features: str) -> Interface:
         layout = Layout(space := numeric_parts(space))
         is_small = layout.listed.all() and np.prod(layout.high - layout.low + 1.0) <= _MAX_TABLE
         return Interface.of(env, TableCoder(space) if is_small else LinearCoder(space, True))
-    if not Layout(space).listed.all():
+    if any(isinstance(leaf, spaces.Box) for leaf in leaves_of(space)):
         raise ValueError(
             f"The observations, {space}, are not features or a finite set of states. Code them:\n"
             "    env = gf.TileCoding(env)\n"

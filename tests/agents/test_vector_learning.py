@@ -6,7 +6,7 @@ from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
-from toys import Script
+from toys import Script, assert_same_run
 
 import gym_features as gf
 from gym_features.agents import LinearTD, QLearning, Sarsa
@@ -54,6 +54,21 @@ def test_a_vector_learns_on_tile_features(make):
     agent = Sarsa(make(), seed=0).learn(80_000)
     assert agent.weights.shape == (648, 3)
     assert gf.evaluate(agent, "MountainCar-v0", episodes=20).mean > -190
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("coding", [gf.vector.TileCoding, gf.vector.FourierBasis])
+def test_coding_in_the_kernel_equals_coding_in_the_wrapper(coding, mode, plainly):
+    def run(outside):
+        envs = gym.make_vec("gym_features/Pond-v0", 2, autoreset_mode=mode, max_episode_steps=4)
+        agent = LinearTD(outside(coding(envs)), trace_decay=0.5, initial_value=1, seed=0)
+
+        def follow_a_function(agent):
+            agent.policy = lambda codes: int(codes.argmax()) % 2
+
+        return agent.learn(24, follow_a_function, callback_interval=12)
+
+    assert_same_run(run(lambda envs: envs), run(gym.vector.VectorWrapper))
 
 
 def test_true_online_traces_are_stable_over_many_members():

@@ -280,6 +280,18 @@ def test_stacked_frames_are_repeated(normalize, tmp_path):
     assert gf.evaluate(agent, "MountainCar-v0", 1).mean == gf.evaluate(agent, env, 1).mean
 
 
+def test_a_stacked_reading_of_one_number_may_change_its_form():
+    agent = Sarsa(gf.TileCoding(wrappers.FrameStackObservation(Sampler(spaces.Box(0, 9)), 2)))
+    agent.weights[agent.coder.indices([[3], [7]]), 2] = 1
+    control = gf.controller(agent)
+    assert [control(np.array([3.0])), control(7.0)] == [0, 2]
+
+
+def test_a_misshapen_state_is_reported_as_it_was_given():
+    with pytest.raises(ValueError, match=r"shape \(\), but got shape \(2,\)"):
+        gf.coders.TableCoder(spaces.Discrete(3)).layout.point((1, 1))
+
+
 def test_a_menu_keeps_its_own_bounds_within_wider_ones():
     narrow = gym.Wrapper(gym.make("Pendulum-v1"))
     narrow.action_space = spaces.Box(-1, 1, (1,))

@@ -1,7 +1,6 @@
 """What every compiled agent shares: settings, declared arrays, learning and saving."""
 
 import copy
-import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -33,10 +32,12 @@ from gym_features.agents.linear.settings import (
     setting,
     settings_given,
 )
-from gym_features.agents.linear.single_path import STEP_TYPES, SinglePath, Translator
-from gym_features.agents.linear.stepping import NeedsRoom, step_one
+from gym_features.agents.linear.single_path import STEP_TYPES, WRITTEN, SinglePath, Translator
+from gym_features.agents.linear.stepper import Stepper
+from gym_features.agents.linear.stepping import step_one
 from gym_features.agents.linear.values import State, Step
 from gym_features.agents.linear.vector_path import VectorPath
+from gym_features.agents.playing.mask_memory import masks_needed, warn_of_unknown_state
 from gym_features.agents.playing.pacing import Pace, check_callback, progress_shown, wants_stop
 from gym_features.checks import number, one_of, positive, whole_number
 from gym_features.coders.base import Coder
@@ -46,7 +47,6 @@ from gym_features.jit import bind, fixed_length
 from gym_features.jit.randomness import new_stream
 from gym_features.pickling import writable
 from gym_features.storage import PathLike
-from gym_features.wrappers.coding import CODINGS
 from gym_features.wrappers.interface import Interface, interface_of
 from gym_features.wrappers.masks import MaskFormat
 from gym_features.wrappers.stack import is_vector
@@ -163,7 +163,7 @@ class Agent(Configurable):
     @property
     def keeps_points(self) -> bool:
         """Whether each `State` has its `point`: the flat observation, before any coding."""
-        return self.needs == "nothing" and self.coder.kind not in CODINGS
+        return self.needs == "nothing" and not self.interface.is_coded
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         for name, member in vars(cls).items():
@@ -319,11 +319,9 @@ class Agent(Configurable):
         self._latest_point = next_point.tobytes()
         if chosen == IDLE:
             return None
-        own = (
-            translate(chosen, next_observation, legal, 0)
-            if translate
-            else chosen + self.first_action
-        )
+        own = chosen + self.first_action
+        if translate:
+            own = translate(chosen, next_observation, legal, 0)
         return own if next_action is None else next_action
 
     def wrap(self, env: Any) -> Any:
@@ -433,34 +431,24 @@ class Agent(Configurable):
 
     def require_masks(self, points: np.ndarray) -> None:
         """Raise if, to keep to legal actions, the agent needs a mask that it was not given."""
-        *_, masked, masks_vary = self._clock.item()
-        if not (masked and self.masks):
+        if not (self._clock["masked"][0] and self.masks):
             return
-        cure = "Pass the mask as action_masks=, or ones to allow every action."
-        if masks_vary or self.coder.kind != "table":
-            raise ValueError(
-                "The agent learnt with action masks, and cannot tell from the observation which "
-                f"actions are legal. {cure}"
-            )
-        rows = self.coder.encode_points(np.atleast_2d(points))
-        rows = rows[~self._blocked[rows].any(axis=1)]  # all was legal, or they were never met
-        if len(rows) and main_table(type(self)):
-            rows = rows[
-                (self.weights[rows].reshape(len(rows), -1) == self.initial_value).all(axis=1)
-            ]
-        if len(rows):  # not an error: a judge must be able to play an agent that has seen little
-            warnings.warn(
-                "The agent learnt with action masks, and knows nothing of this state, so its "
-                f"action may be illegal. {cure}",
-                stacklevel=3,
-            )
+        if self._clock["masks_vary"][0] or self.coder.kind != "table":
+            raise masks_needed()
+        # Where no action is blocked, all were legal, or else the state was never met.
+        rows = self.coder.encode_points(points.reshape(-1, points.shape[-1])).tolist()
+        rows = [row for row in rows if True not in self._blocked[row].tolist()]
+        if rows and main_table(type(self)):
+            rows = [row for row in rows if np.all(self.weights[row] == self.initial_value)]
+        if rows:
+            warn_of_unknown_state()
 
     def check_reader(self, coder: Coder) -> None:
         """Raise unless what `coder` reads is enough for this agent."""
         if coder is not self.coder and self.keeps_points:
             raise ValueError(
                 f"{type(self).__name__} needs the observations as they were before coding, which "
-                "it sees only in a single environment whose last wrapper is the coding."
+                "it sees only in `learn`, in an environment whose last wrapper is the coding."
             )
 
     @cached_property
@@ -500,36 +488,7 @@ class Agent(Configurable):
 
     def call(self, entry: Callable[..., Any], *arguments: Any) -> Any:
         """`entry(learner, *arguments)`, compiled, with room made as it asks."""
-        return self.with_room(lambda: bind(entry, self.learner, *arguments)())
-
-    def call_cached(self, entry: Callable[..., Any], *arguments: Any, like: Any = None) -> Any:
-        """`call` with the reader, for arguments whose types never change."""
-
-        if bound := self._bound.get(entry):
-            try:
-                return bound(*arguments)
-            except NeedsRoom:
-                self.make_room()
-        self.check_reader(reader := self.interface.reader)
-
-        def attempt() -> Any:
-            self._bound[entry] = bind(entry, self.learner, reader.kernel, like=like or arguments)
-            return self._bound[entry](*arguments)
-
-        return self.with_room(attempt)
-
-    def with_room(self, attempt: Callable[[], Any]) -> Any:
-        """`attempt()`, again after each `make_room` that it asks for."""
-        stuck_at, tries = -1, 0
-        while True:
-            try:
-                return attempt()
-            except NeedsRoom:
-                tries = tries + 1 if stuck_at == self.num_timesteps else 1
-                stuck_at = self.num_timesteps
-                if tries > 3:
-                    raise RuntimeError("has_room is still False after make_room.") from None
-                self.make_room()
+        return Stepper(entry, *arguments).run(self)
 
     def play(self, entry: Callable[..., Any], points: np.ndarray, *arguments: Any) -> Any:
         """`entry(player, reader, points, *arguments)`, compiled, for types that never change."""
@@ -631,8 +590,11 @@ class Agent(Configurable):
         return np.array(self._clock.item()[:2])
 
     def _take_in(self, point: np.ndarray, *outcome: Any) -> int:
+        if step_one not in self._bound:
+            self.check_reader(reader := self.interface.reader)
+            self._bound[step_one] = Stepper(step_one, reader.kernel, like=STEP_TYPES)
         try:
-            return self.call_cached(step_one, point, STEP_TYPES[1][:0], *outcome, like=STEP_TYPES)
+            return self._bound[step_one].run(self, point, WRITTEN, *outcome)
         except BadObservation:
             raise self.interface.reader.layout.explain(point) from None
 

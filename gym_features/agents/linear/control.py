@@ -111,9 +111,10 @@ class ControlAgent(Agent):
         if points.ndim == 1:
             if action_masks is None:
                 self.require_masks(points)
-            legal = self.legal(action_masks)
-            number = self.play(choose_for_point, points, legal, greedy)
-            return self.decode_action(np.int64(number)), state  # type: ignore[arg-type]
+            number = self.play(choose_for_point, points, self.legal(action_masks), greedy)
+            if self.has_menu:
+                return np.int64(number + self.first_action), state
+            return self.decode_action(number), state
         legal = self.legal_rows(action_masks, points)
         numbers = np.empty(len(points), np.int64)
         self.play(choose_for_points, points, legal, greedy, numbers)
@@ -140,27 +141,27 @@ class ControlAgent(Agent):
         """Whether a kernel may stand in for `predict`."""
         return getattr(self.predict, "__func__", None) is ControlAgent.predict
 
-    def chooser(
-        self, coder: Coder, deterministic: bool, is_blind: bool
-    ) -> Callable[[Any, np.ndarray], Any]:
-        """A quick `predict` for one observation that `coder` takes, and its mask from `legal`.
+    def chooser(self, coder: Coder, deterministic: bool, is_blind: bool) -> Callable[..., Any]:
+        """A quick `predict` for one observation that `coder` takes, in the form of `Policy.act`.
 
-        Unless the caller `is_blind` to the environment, an empty mask means that all is legal.
+        Unless the caller `is_blind` to the environment, no mask means that all is legal.
         """
-        point, decode = np.zeros(coder.layout.size), self.decode_action
+        point, met_masks = np.zeros(coder.layout.size), self._clock["masked"]
         write, player = coder.layout.writer(point), self.settled().player
         choose = bind(choose_for_point, player, coder.kernel, point, like=(NO_MASK, deterministic))
+        row, first_action, has_menu = self.mask_format.row, self.first_action, self.has_menu
 
-        def chosen(observation: Any, legal: np.ndarray) -> Any:
+        def act(observation: Any, action_mask: Any = None, episode_start: bool = False) -> Any:
             write(observation)
-            if is_blind and not legal.size:
+            if is_blind and action_mask is None and met_masks[0]:
                 self.require_masks(point)
             try:
-                return decode(choose(legal, deterministic))
+                number = choose(NO_MASK if action_mask is None else row(action_mask), deterministic)
             except BadObservation:
                 raise coder.layout.explain(point) from None
+            return number + first_action if has_menu else self.decode_action(number)
 
-        return chosen
+        return act
 
     def translator(self) -> Translator | None:
         return None if self.has_menu else lambda number, *_: self.decode_action(number)

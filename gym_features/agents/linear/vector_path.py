@@ -6,7 +6,8 @@ import numpy as np
 
 from gym_features.agents.exploration import NO_MASK
 from gym_features.agents.linear.members import IDLE
-from gym_features.agents.linear.single_path import Stepped, Translator
+from gym_features.agents.linear.single_path import Stepped, Translator, beneath_coding
+from gym_features.agents.linear.stepper import Stepper
 from gym_features.agents.linear.stepping import step_members
 from gym_features.agents.playing.stream import Stream
 from gym_features.coders.layout import BadObservation
@@ -16,16 +17,19 @@ class VectorPath:
     """A vector environment: Gymnasium's in any autoreset mode, or Stable-Baselines3's."""
 
     def __init__(self, agent: Stepped, seed: int) -> None:
-        self.agent, self.layout = agent, agent.interface.reader.layout
+        env, self.coder = beneath_coding(agent.env, agent.interface, not agent.translator())
+        self.agent, self.layout = agent, self.coder.layout
+        self.step = Stepper(step_members, self.coder.kernel)
+        self.reconsider()
         self.everyone = np.ones(agent.env.num_envs, bool)
         self.no_masks = np.zeros((len(self.everyone), 0), np.int8)
         self.no_outcome = np.zeros(len(self.everyone)), ~self.everyone, ~self.everyone
-        self.stream = Stream(agent.env, seed, self._points, self.layout.point, agent.masks)
+        self.stream = Stream(env, seed, self._points, self.layout.point, agent.masks)
         self._take_in(self.everyone, self.stream.points, self.stream.masks, *self.no_outcome)
         agent.compiled = False
 
     def reconsider(self) -> None:
-        pass
+        self.agent.check_reader(self.coder)
 
     def run(self, steps: int, episodes: int) -> None:
         """Learn until the agent's clock shows `steps` steps or `episodes` episodes."""
@@ -43,7 +47,9 @@ class VectorPath:
     def _translated(self, translate: Translator, numbers: np.ndarray) -> np.ndarray:
         space, stream = self.agent.action_space, self.stream
         actions = np.full((len(numbers), *space.shape), getattr(space, "start", 0), space.dtype)
-        for member, observation in enumerate(self.layout.members(stream.observations)):
+        is_raw = stream.env is not self.agent.env  # as when a callback has set the policy
+        emitted = self.coder.encode(stream.observations) if is_raw else stream.observations
+        for member, observation in enumerate(self.agent.interface.reader.layout.members(emitted)):
             if numbers[member] != IDLE:
                 mask = NO_MASK if stream.masks is None else stream.masks[member]
                 actions[member] = translate(int(numbers[member]), observation, mask, member)
@@ -52,7 +58,7 @@ class VectorPath:
     def _take_in(self, chosen: np.ndarray, points: np.ndarray, masks: Any, *outcome: Any) -> None:
         legal = self.no_masks if masks is None else masks
         try:
-            self.agent.call_cached(step_members, chosen, points, legal, *outcome)
+            self.step.run(self.agent, chosen, points, legal, *outcome)
         except BadObservation:
             raise self.layout.explain(points) from None
 

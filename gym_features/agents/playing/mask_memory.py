@@ -20,6 +20,22 @@ _CURE = (
 )
 
 
+def masks_needed() -> ValueError:
+    return ValueError(
+        "The agent learnt with action masks, and cannot tell from the observation which actions "
+        f"are legal. {_CURE}"
+    )
+
+
+def warn_of_unknown_state() -> None:
+    """This is no error, since a judge must be able to play an agent that has seen little."""
+    warnings.warn(
+        "The agent learnt with action masks, and knows nothing of this state, so its action may "
+        f"be illegal. {_CURE}",
+        stacklevel=4,
+    )
+
+
 class MaskMemory:
     """Stands in for a mask that never varied: in a Discrete state, or else anywhere.
 
@@ -65,16 +81,9 @@ class MaskMemory:
             return None
         seen = self.seen[[-1] * count if self._states is None else self._rows(observations)]
         if seen.max() > FORBIDDEN:
-            raise ValueError(
-                "The agent learnt with action masks, and cannot tell from the observation which "
-                f"actions are legal. {_CURE}"
-            )
-        if not seen.all():  # a judge must be able to play an agent that has seen little
-            warnings.warn(
-                "The agent learnt with action masks, and has never been in this state, so its "
-                f"action may be illegal. {_CURE}",
-                stacklevel=3,
-            )
+            raise masks_needed()
+        if not seen.all():
+            warn_of_unknown_state()
         return np.where(seen, seen, self.seen[-1]) & LEGAL
 
     def _rows(self, observations: Any) -> np.ndarray:

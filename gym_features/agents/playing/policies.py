@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
+from gym_features.agents.playing.episodes import Act
 from gym_features.wrappers.actions import action_menu, menu_mask
 from gym_features.wrappers.effects import effects_of
 from gym_features.wrappers.interface import FRAME_STACK, Interface, Lack
@@ -24,7 +25,6 @@ from gym_features.wrappers.stack import (
 )
 
 _STARTS = np.array([False]), np.array([True])
-_NO_MASK = np.zeros(0, np.int8)
 
 
 class Policy:
@@ -35,46 +35,31 @@ class Policy:
         env: Single or vector. None stands for bare readings, which only our own agents can take.
 
     Attributes:
+        act: `act(observation, action_mask=None, episode_start=False)` gives one action.
         memory: The `state` that `predict` gave last.
-        takes_masks: Whether the agent can be told which actions are legal.
+        illegal_actions: How many masked actions `act` has given, for an agent that takes no masks.
     """
 
     def __init__(self, agent: Any, env: Any, deterministic: bool = True) -> None:
         self.agent, self.env, self.deterministic = checked_policy(agent), env, bool(deterministic)
         self.memory: Any = None
+        self.illegal_actions = 0
         self._predict: Any = getattr(agent, "predict", None)
         self._takes = _keywords_of(agent) if self._predict else set()
-        self.takes_masks = "action_masks" in self._takes
         self._stages: list[Callable[[Any], Any]] = []
         self._history: _History | None = None
+        self._encode: Callable[[Any], Any] | None = None
         self._menu: Any = None
-        self._choose: Any = None
-        if interface := interface_held(agent):
+        self._choose: Act = self._ask_one
+        interface = interface_held(agent)
+        self._actions = interface.action_space if interface else action_space_of(env)
+        self._masks = MaskFormat(self._actions)
+        if interface:
             self._make_up(interface, interface.lack_in(env))
         else:
-            self._actions = action_space_of(env)
             _check_foreign_actions(getattr(agent, "action_space", self._actions), self._actions)
             self._stages += _foreign_normalizer(agent, env)
-
-    def act(self, observation: Any, mask: Any = None, start: bool = False) -> Any:
-        """The action for one observation. `start` says that it is the first of an episode."""
-        if self._predict is None:
-            return self.agent(observation)
-        if start and self._history:
-            self._history.frames.clear()
-        for stage in self._stages:
-            observation = stage(observation)
-        if mask is not None and self._menu is not None:
-            mask = menu_mask(self._raw_masks, self._menu, mask)
-        if self._choose:
-            action = self._choose(observation, _NO_MASK if mask is None else self._masks.row(mask))
-        else:
-            self.memory = None if start else self.memory
-            action = self._ask(observation, mask, _STARTS[start])
-            # SB3 gives an array of no dimensions, which Gymnasium's tables cannot look up.
-            if isinstance(action, np.ndarray) and isinstance(self._actions, spaces.Discrete):
-                action = action.item()
-        return action if self._menu is None else self._menu[action].copy()
+        self.act = self._choose_wrapped if self._stages or self._menu is not None else self._choose
 
     def act_all(self, observations: Any, masks: Any, starts: np.ndarray) -> Any:
         """The actions for a batch, which has an entry for each of `starts`."""
@@ -83,12 +68,40 @@ class Policy:
             return [copy.copy(self.agent(each)) for each in batch]  # it may reuse one array
         if self._history:
             raise ValueError("The agent learnt from stacked frames. Use expert.wrap(env).")
-        for stage in self._batch_stages if self._choose else self._stages:
+        for stage in filter(callable, [*self._stages, self._encode]):
             observations = stage(observations)
         if masks is not None and self._menu is not None:
             masks = np.array([menu_mask(self._raw_masks, self._menu, mask) for mask in masks])
         actions = self._ask(observations, masks, starts)
         return actions if self._menu is None else self._menu[actions]
+
+    def _choose_wrapped(
+        self, observation: Any, action_mask: Any = None, episode_start: bool = False
+    ) -> Any:
+        if episode_start and self._history:
+            self._history.frames.clear()
+        for stage in self._stages:
+            observation = stage(observation)
+        if self._menu is None:
+            return self._choose(observation, action_mask, episode_start)
+        mask = None if action_mask is None else menu_mask(self._raw_masks, self._menu, action_mask)
+        return self._menu[self._choose(observation, mask, episode_start)].copy()
+
+    def _ask_one(
+        self, observation: Any, action_mask: Any = None, episode_start: bool = False
+    ) -> Any:
+        if self._predict is None:
+            action = self.agent(observation)
+        else:
+            self.memory = None if episode_start else self.memory
+            observation = self._encode(observation) if self._encode else observation
+            action = self._ask(observation, action_mask, _STARTS[bool(episode_start)])
+            # SB3 gives an array of no dimensions, which Gymnasium's tables cannot look up.
+            if isinstance(action, np.ndarray) and isinstance(self._actions, spaces.Discrete):
+                action = action.item()
+        if action_mask is not None and "action_masks" not in self._takes:
+            self.illegal_actions += not self._masks.permits(self._masks.row(action_mask), action)
+        return action
 
     def _ask(self, observations: Any, masks: Any, starts: np.ndarray) -> Any:
         offered = dict(state=self.memory, episode_start=starts, deterministic=self.deterministic)  # noqa: C408
@@ -103,7 +116,6 @@ class Policy:
         return actions
 
     def _make_up(self, interface: Interface, lack: Lack) -> None:
-        self._actions = interface.action_space
         if self.env is not None and self.agent.num_timesteps:
             interface.check_statistics(self.env)
         for name in lack.stages:
@@ -111,21 +123,15 @@ class Policy:
                 self._history = _History(interface)
             self._stages.append(self._history if is_stack else interface.normalizer)  # type: ignore[arg-type]
         if lack.menu:
-            raw = (
-                action_space_of(self.env)
-                if interface.raw_actions is None
-                else interface.raw_actions
-            )
+            raw = interface.raw_actions
+            raw = action_space_of(self.env) if raw is None else raw
             self._menu, self._raw_masks = action_menu(raw, interface.action_levels), MaskFormat(raw)
             if len(self._menu) != self._actions.n:
                 raise ValueError("The agent's file is damaged: its menu does not fit its actions.")
-        self._batch_stages = [*self._stages, *([interface.coder.encode] if lack.coding else [])]
-        if has_stock_predict(self.agent):
-            self._masks = MaskFormat(self._actions)
+        self._encode = interface.coder.encode if lack.coding else None
+        if has_stock_predict(self.agent):  # whose kernel does the coding itself
             coder = interface.coder if lack.coding else interface.reader
             self._choose = self.agent.chooser(coder, self.deterministic, is_blind=self.env is None)
-        else:
-            self._stages = self._batch_stages
 
 
 class RandomPolicy:
@@ -162,7 +168,7 @@ def _stacked(space: Any, frames: list[Any]) -> Any:
         return {key: _stacked(part, [f[key] for f in frames]) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
         return tuple(_stacked(part, [f[n] for f in frames]) for n, part in enumerate(space))
-    stacked = np.array(frames)
+    stacked = np.concatenate(frames, axis=None)  # a frame of one number may be a plain one
     return stacked.reshape(space.shape) if stacked.size == np.prod(space.shape) else stacked
 
 

@@ -108,7 +108,9 @@ def simulation_of(stack: Sequence[Any]) -> Simulation | None:
         return None
     if env.render_mode is not None or not isinstance(env.action_space, gym.spaces.Discrete):
         return None
-    if not all(is_from_make(wrapper) and is_unpatched(wrapper) for wrapper in wrappers):
+    # A wrapper that `gym.make` does not add must see each step, even one that only logs.
+    from_make = OrderEnforcing, PassiveEnvChecker, *_time_limits()
+    if not all(type(wrapper) in from_make and is_unpatched(wrapper) for wrapper in wrappers):
         return None
     if method_of(env, "action_masks"):
         return None
@@ -120,11 +122,6 @@ def simulation_of(stack: Sequence[Any]) -> Simulation | None:
         dynamics = twin.read_dynamics(env) if standard and is_unpatched(env) else None
     time_limits = [wrapper for wrapper in wrappers if type(wrapper) in _time_limits()]
     return None if dynamics is None else Simulation(env, dynamics, twin, time_limits)
-
-
-def is_from_make(wrapper: Any) -> bool:
-    """Whether `gym.make` adds it. Any other must see each step, even one that only logs."""
-    return type(wrapper) in (OrderEnforcing, PassiveEnvChecker, *_time_limits())
 
 
 def _time_limits() -> tuple[type, ...]:
