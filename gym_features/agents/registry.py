@@ -28,6 +28,7 @@ _SYNONYMS = {
     "behavior": ("behaviour", "behavior_policy"),
     "policy": ("target", "target_policy"),
 }
+OTHER_NAMES = frozenset(name for names in _SYNONYMS.values() for name in names)
 
 
 class Registered:

@@ -178,6 +178,13 @@ def test_constructors_have_real_signatures():
     assert (defaults["kappa"], defaults["trace_decay"], defaults["gamma"]) == (0.5, 0.7, 0.99)
 
 
+def test_another_name_for_a_setting_cannot_be_assigned():
+    agent = Sarsa(gym.make("FrozenLake-v1"))
+    for name, meant in (("alpha", "learning_rate"), ("epsilon", "exploration")):
+        with pytest.raises(ValueError, match=f"Did you mean {meant}="):
+            setattr(agent, name, 0.5)
+
+
 def test_a_subclass_may_write_its_own_constructor():
     class Named(Sarsa):
         def __init__(self, env, title, **settings):

@@ -7,8 +7,9 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, dataclass_transform
 
-from gym_features.agents.registry import Registered, refuse_unknown
+from gym_features.agents.registry import OTHER_NAMES, Registered, refuse_unknown
 from gym_features.checks import flag, number, whole_number
+from gym_features.jit import is_ours
 
 _CHECKS: dict[type, tuple[Any, ...]] = {
     bool: (flag,),
@@ -116,6 +117,13 @@ class Configurable(Registered):
         written = [each for each in constructors if each and not hasattr(each, "__signature__")]
         if len(written) == 1 and "__init__" not in vars(cls):  # so no user has written one
             cls.__init__ = _constructor(cls)  # type: ignore[method-assign]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`agent.epsilon = 0` would do nothing. A user's class may use such a name for itself."""
+        kind = type(self)
+        if name in OTHER_NAMES and is_ours(kind.__module__):
+            refuse_unknown(kind.__name__, [name], declared(kind, Setting))
+        super().__setattr__(name, value)
 
 
 def settings_given(
