@@ -184,6 +184,13 @@ def test_another_name_for_a_setting_cannot_be_assigned():
         with pytest.raises(ValueError, match=f"Did you mean {meant}="):
             setattr(agent, name, 0.5)
 
+    class OwnAlpha(Sarsa):
+        epsilon: float = rules.setting(0.3)
+
+    own = OwnAlpha(agent.env)
+    own.alpha = 0.5
+    assert (own.alpha, own.epsilon, hasattr(agent, "alpha")) == (0.5, 0.3, False)
+
 
 def test_a_subclass_may_write_its_own_constructor():
     class Named(Sarsa):

@@ -92,7 +92,8 @@ def fixed(value: Any) -> Any:
 
 def _declared(kind: type, what: type) -> dict[str, Any]:
     """A class's declarations of one type, by name, those of its bases first."""
-    members = {name: each for base in kind.__mro__[::-1] for name, each in vars(base).items()}
+    bases = (base for base in kind.__mro__[::-1] if base is not Configurable)
+    members = {name: each for base in bases for name, each in vars(base).items()}
     return {name: each for name, each in members.items() if isinstance(each, what)}
 
 
@@ -118,12 +119,26 @@ class Configurable(Registered):
         if len(written) == 1 and "__init__" not in vars(cls):  # so no user has written one
             cls.__init__ = _constructor(cls)  # type: ignore[method-assign]
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        """`agent.epsilon = 0` would do nothing. A user's class may use such a name for itself."""
-        kind = type(self)
-        if name in OTHER_NAMES and is_ours(kind.__module__):
-            refuse_unknown(kind.__name__, [name], declared(kind, Setting))
-        super().__setattr__(name, value)
+
+class _OtherName:
+    """Refuses `agent.epsilon = 0`, which would do nothing. A user's class may use the name."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, agent: Any, kind: type) -> Any:
+        if agent is None or self.name not in vars(agent):
+            raise AttributeError(f"{kind.__name__} has no attribute {self.name!r}.")
+        return vars(agent)[self.name]
+
+    def __set__(self, agent: Any, value: Any) -> None:
+        if is_ours((kind := type(agent)).__module__):
+            refuse_unknown(kind.__name__, [self.name], declared(kind, Setting))
+        vars(agent)[self.name] = value
+
+
+for _name in OTHER_NAMES:
+    setattr(Configurable, _name, _OtherName(_name))
 
 
 def settings_given(
