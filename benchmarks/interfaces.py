@@ -170,7 +170,7 @@ def commands(scale):
         floor = timed("-c", "import gymnasium, numba")
         for command in (
             "--help",
-            "train MountainCar-v0 --steps 1000 --out run --overwrite",
+            "train MountainCar-v0 --steps 1000 --agent sarsa --out run --overwrite",
             "evaluate run",
             "record run --max-steps 5 --overwrite",
             "reproduce",

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from gym_features.agents.exploration import EpsilonGreedy
 from gym_features.agents.playing.pacing import progress_shown
 from gym_features.agents.replay import experience, logs
 from gym_features.agents.replay.critic import Critic, find_choose, new_units
@@ -120,7 +121,7 @@ class ReplayQ(ControlAgent, name="replay-q"):
     width: int = setting(64, whole_number, 16, 1024, compiled=False, once=True)
     buffer_size: int | None = setting(None, whole_number, 2 * ROUND, 2**31, once=True)
     final_learning_rate, learning_rate_steps = fixed(None), fixed(None)
-    initial_value, exploration = fixed(0.0), fixed(ControlAgent.exploration.default)
+    initial_value, exploration = fixed(0.0), fixed(EpsilonGreedy(0.0))
 
     family, needs, needs_menu = "replay", "nothing", False
     usual_settings: ClassVar[Mapping[str, Any]] = {}
@@ -220,10 +221,10 @@ class ReplayQ(ControlAgent, name="replay-q"):
         return experience.new(self.reading, *sizes, self.generator(2))
 
     def new_critic(self) -> Critic:
-        networks = map(self.shape.network, (self.network, self.habits))
+        network, habits = map(self.shape.network, (self.network, self.habits))
         heads, inputs = self.actions.heads, self.reading.over(self.shape.new_batch(), self.scales)
         blocked = np.zeros((BATCH, len(heads.advantages)), bool)
-        return Critic(*networks, inputs, heads, self.units, blocked)
+        return Critic(network, habits, inputs, heads, self.units, blocked)
 
     def rebuild_kernels(self) -> None:
         super().rebuild_kernels()

@@ -167,7 +167,8 @@ def _check_steps(base: Any, table: TransitionTable, model: Model, played: list[_
             surprises = {number: 1.0}
             break
         if not np.isclose(listed["reward"], step.reward).any():
-            surprises[number] = step.reward - np.average(listed["reward"], 0, listed["probability"])
+            expected = np.average(listed["reward"], 0, listed["probability"])
+            surprises[number] = step.reward - float(expected)
     errors = np.array(list(surprises.values()))
     if surprises and abs(errors.mean()) > 5 * errors.std() / len(errors) ** 0.5:
         step = played[next(iter(surprises))]

@@ -90,7 +90,7 @@ class CompiledVectorEnv(Rebinding, gym.vector.VectorEnv):
         return self._batch.states
 
     @property
-    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override, misc]
         return self.get_attr("np_random")
 
     @property
@@ -116,7 +116,7 @@ class CompiledVectorEnv(Rebinding, gym.vector.VectorEnv):
                 if seeds[member] is not None:
                     self.states[member : member + 1].view(np.uint8).fill(0)
                 if seeds[member] is not None or self._generators[member] is None:
-                    self._seed(member, seeds[member])
+                    self._seed(int(member), seeds[member])
         if not self._is_reset:
             self._bind()
         self._reset(chosen)

@@ -16,6 +16,7 @@ from gym_features.wrappers.stack import find_coder
 
 USUAL_STEPS = 100_000
 _LONGEST_SURVEY = 5000
+_TRUSTED_SURVEY = 1000  # a shorter one does not overrule the bounds that a space declares
 _MAX_TABLE = 2**20
 _MAX_JOINT_DIMENSIONS, _MAX_DIMENSIONS = 4, 2048
 _GROUPS = 64
@@ -176,6 +177,7 @@ class Untuned:
         low, high = self.survey.bounds(least, most, self.layout.listed, quantile=0.02, margin=0.1)
         # Random play can miss much of a range. Only in many dimensions is that risk worth taking.
         loose = (10 if len(low) <= _MAX_JOINT_DIMENSIONS else 3) * (high - low) < most - least
+        loose &= np.isinf(most - least) | (len(self.survey.points) >= _TRUSTED_SURVEY)
         return np.where(loose, low, least), np.where(loose, high, most)
 
     def _tiled_further(self, settings: dict[str, Any], actions: int) -> dict[str, Any]:

@@ -332,3 +332,8 @@ def test_a_large_menu_gets_fewer_features():
 def test_spelling_out_a_default_keeps_the_tuned_settings(task, arguments):
     spelt, plain = recipe_for(task, env_arguments=arguments), recipe_for(task)
     assert vars(spelt) | {"env_arguments": {}} == vars(plain)
+
+
+def test_a_short_survey_does_not_overrule_declared_bounds():
+    settings = recipe_for("MountainCar-v0", "sarsa", "aggregation", 1000).coder_settings
+    np.testing.assert_allclose([settings["low"], settings["high"]], [[-1.2, -0.07], [0.6, 0.07]])

@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import gymnasium as gym
 import numpy as np
@@ -174,7 +174,7 @@ def _as_expert(expert: Any) -> Expert:
         raise TypeError(f"The expert must be {_KINDS}, not {expert!r}.")
     if inspect.ismethod(expert):
         if expert.__name__ == "predict":
-            return expert.__self__
+            return cast(Expert, expert.__self__)
         if isinstance(expert.__self__, gym.Env) and not inspect.signature(expert).parameters:
             # Such as `env.unwrapped.expert_action`: it must read the environment that is driven.
             return StateExpert(expert.__name__)

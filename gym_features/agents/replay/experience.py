@@ -55,7 +55,7 @@ def remember(experience: Experience, inputs: Inputs, seen: Seen, previous: int, 
     store = experience.store
     place = store.tally[0].added % len(store.slots)
     if store.tally[0].added >= len(store.slots):
-        experience.novelty.count(store, place, -1)
+        experience.novelty.tally(store, place, -1)
     number = store.add(seen, previous, ends)
     _count(experience, inputs, place)
     return number
@@ -70,7 +70,7 @@ def _count(experience: Experience, inputs: Inputs, place: int) -> None:
     inputs.put(0, store.rows[place], store.values[place])
     inputs.squash(1)
     experience.novelty.locate(inputs.batch, 0, store.cells[place])
-    experience.novelty.count(store, place, 1)
+    experience.novelty.tally(store, place, 1)
 
 
 def _count_all(experience: Experience, inputs: Inputs) -> None:

@@ -39,7 +39,7 @@ class Novelty(NamedTuple):
                 cell = cell * 41 + math.floor(along)
             cells[grid] = cell % CELLS
 
-    def count(self, store: Store, place: int, change: int) -> None:
+    def tally(self, store: Store, place: int, change: int) -> None:
         if store.slots[place].outcome != TERMINAL:
             for grid in range(GRIDS):
                 self.counts[grid, store.cells[place, grid] % CELLS] += change

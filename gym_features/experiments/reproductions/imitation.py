@@ -159,7 +159,7 @@ def horizon(seeds: range) -> Reproduction:
         exponents = np.polyfit(np.log(HORIZONS), np.log(costs[name].T), 1)[0]
         result.add(f"{name}: fitted exponent", exponents, f"about {theory}")
     read = {f"cost of {steps} steps": steps for steps in HORIZONS[[0, -1]]}
-    labels = {"xlabel": "Horizon, steps", "ylabel": "Summed steering error"}
+    labels: dict[str, Any] = {"xlabel": "Horizon, steps", "ylabel": "Summed steering error"}
     return result.plot(Curves(HORIZONS, costs), read, title="Cost against horizon", **labels)
 
 

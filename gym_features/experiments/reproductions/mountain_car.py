@@ -1,5 +1,7 @@
 """Semi-gradient SARSA with tile coding on Mountain Car (Sutton and Barto, chapters 10 and 12)."""
 
+from typing import Any
+
 import numpy as np
 
 from gym_features.agents import EpsilonGreedy, NStepSarsa, Sarsa
@@ -20,7 +22,12 @@ TILES: Settings = {"tilings": 8, "tiles": 8, "high": [0.5, None]}
 GREEDY: Settings = {"gamma": 1.0, "exploration": EpsilonGreedy(0)}
 SARSA = {"agent": Sarsa, "coder": "tiles", **TILES, "high": [TILES["high"]], **GREEDY}
 STRETCHES = {"episode 1": 1, "episodes 91-100": (91, 100), "episodes 451-500": (451, 500)}
-STEP_AXES = {"xlabel": "Episode", "ylabel": "Steps", "yscale": "log", "ylim": (100, 1000)}
+STEP_AXES: dict[str, Any] = {
+    "xlabel": "Episode",
+    "ylabel": "Steps",
+    "yscale": "log",
+    "ylim": (100, 1000),
+}
 
 
 def mountain_car(seeds: range) -> Reproduction:

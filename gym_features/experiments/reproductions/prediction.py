@@ -1,5 +1,7 @@
 """Predicting the values of a random walk (Sutton and Barto, chapters 7, 9 and 12)."""
 
+from typing import Any
+
 import numpy as np
 
 from gym_features.agents import LinearTD, NStepTD
@@ -18,7 +20,10 @@ from gym_features.wrappers.coding import StateAggregation
 
 WALK, STATES = "RandomWalk-v0", np.arange(1000)
 WEIGHTED_ERROR = {"envs": [WALK], "measure": "error", "weighting": "visits"}
-ERROR_AXES = {"xlabel": "Episodes", "ylabel": "RMS error, by the on-policy distribution"}
+ERROR_AXES: dict[str, Any] = {
+    "xlabel": "Episodes",
+    "ylabel": "RMS error, by the on-policy distribution",
+}
 TD = {"agent": LinearTD, "gamma": 1.0, "trace_decay": 0.0}
 MONTE_CARLO = TD | {"trace_decay": 1.0, "trace": "accumulating"}
 TILINGS = {"coder": "tiles", "tilings": 50, "tiles": 5}

@@ -170,6 +170,9 @@ def access_control(seeds: range) -> Reproduction:
 
 def _learn_queue(seed: int) -> np.ndarray:
     """The average reward, followed by the action values."""
-    settings = {"average_reward_rate": 0.01, "exploration": EpsilonGreedy(0.1), "seed": seed}
-    agent = DifferentialSarsa(task("AccessControl-v0"), 0.01, **settings).learn(2_000_000)
+    env, exploration = task("AccessControl-v0"), EpsilonGreedy(0.1)
+    agent = DifferentialSarsa(
+        env, 0.01, average_reward_rate=0.01, exploration=exploration, seed=seed
+    )
+    agent.learn(2_000_000)
     return np.append(agent.average_reward, agent.weights)

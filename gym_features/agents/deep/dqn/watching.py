@@ -51,7 +51,7 @@ class Watched(VecEnvWrapper):
         if not math.isfinite(total := sum(rewards.tolist())):  # from a worker, or a wrapper
             checked_step((None, total, False, False, {}))
         if self._may_reuse:
-            ended = np.flatnonzero(dones)
+            ended = np.flatnonzero(dones).tolist()
             # One last observation that differs from the next first one clears the environment.
             self._may_reuse = all(_is_row(infos[i].get(_LAST), seen, i) for i in ended)
             self.overwritten = [i for i in ended if self._may_reuse and infos[i].get(_TIMED_OUT)]
