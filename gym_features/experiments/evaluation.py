@@ -107,13 +107,12 @@ class Evaluator:
             lack = interface.lack_in(self.env)
             self.env = interface.with_menu(self.env) if lack.menu else self.env
             if has_stock_predict(agent) and not (lack.stages or interface.normalizes):
-                if lack.coding:
-                    simulation = simulation_of(list(layers(self.env)))
-                else:
+                if not lack.coding:
                     interface.check(self.env)
-                    simulation = find_simulation(self.env, agent.coder)
+                    self._simulation = find_simulation(self.env, agent.coder) if compiled else None
                     self.env = beneath_coding(self.env, interface)[0]
-                self._simulation = simulation if compiled else None
+                elif compiled:
+                    self._simulation = simulation_of(list(layers(self.env)))
         limits = [own_attribute(layer, "_max_episode_steps") for layer in layers(self.env)]
         self._time_limit = min(filter(None, limits), default=None)
         self._max_steps = _steps("max_steps", max_steps, 1)
