@@ -175,6 +175,11 @@ def _cause(error: Exception, innermost: bool) -> str:
     if isinstance(error, KeyError) and isinstance(record, types.Record):
         return f"There is no field {error}. The fields are: {', '.join(record.fields)}."
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    if assigned := re.search(r"No definition for lowering .*\.(\w+) = ", text):
+        return (
+            f"{assigned[1]} cannot be set in compiled code. Keep a number that changes among a "
+            "rule's numbers=, or in an environment's state."
+        )
     if innermost:
         text = re.split(r"Failed in nopython mode pipeline.*|TypingError: ", text)[-1]
     text = re.sub(r"Failed in nopython mode pipeline.*|- Resolution failure for .*", "", text)

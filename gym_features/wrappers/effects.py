@@ -324,7 +324,7 @@ class _DryRun:
                 stem, _, test = name.partition("_IF_")
                 operations[place] = dis.opmap[f"{stem}_IF_{'NOT_' * (test == 'NONE')}NONE"]
         # `in` asks a tuple's members, where a set would only hash.
-        opened = {frozenset: tuple, CodeType: self._two_way}
+        opened: dict[type, Any] = {frozenset: tuple, CodeType: self._two_way}
         constants = tuple(opened[type(c)](c) if type(c) in opened else c for c in code.co_consts)
         return code.replace(co_code=bytes(operations), co_consts=constants)
 

@@ -197,3 +197,14 @@ def test_workers_can_run_what_a_script_defines(tmp_path):
     command = [sys.executable, "script.py"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.stdout.splitlines()[-2:] == ["ok ok", "[11.0]"], result.stderr
+
+
+def test_setting_a_constant_is_explained():
+    class Settings(NamedTuple):
+        rate: float
+
+    def halve(settings):
+        settings.rate *= 0.5
+
+    with pytest.raises(TypeError, match="rate cannot be set in compiled code"):
+        bind(halve, Settings(1.0))
