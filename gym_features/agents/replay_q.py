@@ -3,7 +3,7 @@
 Each step is stored. For each one, `replays` stored steps are learnt from again, in stretches:
 
     G <- R + gamma [(1 - lambda) max_a Q(S', a) + lambda G'] + a bonus if S' is rare
-    Q(S, A) moves towards G - 0.3 [max_a Q(S, a) - Q(S, A)]
+    Q(S, A) moves towards G - 0.6 [max_a Q(S, a) - Q(S, A)]
 
 That is Peng's Q(lambda) with advantage learning, which replay/rehearsal.py works out. Q is a small
 network: Q(S, A) = V(S) + an advantage for each dimension of A.
@@ -51,7 +51,7 @@ _AVERAGING, _AVERAGING_HALVED_AT = 0.01, 3000
 _CAUTION, _CAUTION_HALVED_AT = 0.15, 1000
 # While nothing has been found, an action is repeated this often, so as to get somewhere.
 _PERSISTENCE = 0.7
-_GAP, _FOCUS = 0.3, 0.4  # see `Lesson`
+_GAP, _FOCUS = 0.6, 0.4  # see `Lesson`
 _FEWEST_ROUNDS = 300
 _MAX_WEIGHTS = 2**26
 # Examples of their types.
@@ -112,7 +112,7 @@ class ReplayQ(ControlAgent, name="replay-q"):
     """
 
     learning_rate = 1e-3
-    trace_decay: float = setting(0.7, number, 0, 1, compiled=False)
+    trace_decay: float = setting(0.5, number, 0, 1, compiled=False)
     replays: int = setting(128, whole_number, 1, 10**6)
     epsilon: float = setting(0.03, number, 0, 1)
     noise: float = setting(0.2, number, 0)

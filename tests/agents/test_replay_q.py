@@ -189,7 +189,7 @@ def test_a_log_gives_the_optimal_values():
     staying = -1 + 0.9 * best
     values = agent.q_values(STATES)
     np.testing.assert_allclose(values[:, 2], best, atol=0.03)
-    np.testing.assert_allclose(values[:, 1], best - (best - staying) / 0.7, atol=0.05)
+    np.testing.assert_allclose(values[:, 1], best - (best - staying) / 0.4, atol=0.05)
     assert agent.num_timesteps == 0
 
 
