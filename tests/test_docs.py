@@ -13,7 +13,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 DOCUMENTED = [
-    path for path in sorted(ROOT.glob("gym_features/**/*.py")) if ">>>" in path.read_text()
+    path for path in sorted(ROOT.glob("gym_features/**/*.py")) if "    >>> " in path.read_text()
 ]
 
 

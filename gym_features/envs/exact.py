@@ -29,7 +29,7 @@ def policy_values(
     Args:
         policy: Left out, uniform. Otherwise each state's action or row of probabilities, one row
             for all states, a function of the observation, or an agent. It is restricted to the
-            legal actions.
+            legal actions. If it has none in a state that it never reaches, it is uniform there.
 
     Returns:
         The values. At gamma 1, a state from which rewards may go on for ever has an infinite one.
@@ -102,11 +102,14 @@ def _probabilities(policy: Any, env: Any, model: Model) -> np.ndarray:
     elif callable(policy):
         policy = list(map(policy, state_observations(env)))
     table = policy_table(policy, len(model.legal), env.unwrapped.action_space) * model.legal
-    if (stuck := ~table.any(axis=1)).any():
+    stuck = ~table.any(axis=1)
+    reached = np.isfinite(steps_from(model.starts > 0, model.chain(table)))
+    if (met := stuck & reached).any():
         raise ValueError(
-            f"In state {stuck.argmax()} the policy takes only actions that the mask forbids. "
+            f"In state {met.argmax()} the policy takes only actions that the mask forbids. "
             "Give it a legal one, or pass masks=False."
         )
+    table[stuck] = model.legal[stuck]
     return table / table.sum(axis=1, keepdims=True)
 
 
