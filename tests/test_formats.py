@@ -48,3 +48,14 @@ def test_a_predictor_keeps_its_policy_and_gains_a_reward_curve():
 def test_replacing_traces_on_dense_features_become_ones_that_work():
     agent = gf.load(FIXTURES / "replacing-1.npz")
     assert (agent.trace, agent.trace_decay) == ("accumulating", 0.9)
+
+
+def test_a_replay_agent_keeps_its_values_and_its_experience():
+    agent = gf.load(FIXTURES / "replay-2.npz")
+    recorded = [
+        [-100.27754, -100.2875, -100.25402],
+        [-99.8025, -99.80104, -99.75785],
+        [-100.03215, -100.11525, -100.06353],
+    ]
+    np.testing.assert_allclose(agent.q_values(POINTS), recorded, atol=1e-3)
+    assert (agent.num_timesteps, agent.experience.store.size()) == (600, 603)

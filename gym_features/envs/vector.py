@@ -89,8 +89,8 @@ class CompiledVectorEnv(Rebinding, gym.vector.VectorEnv):
         """Each member's live state."""
         return self._batch.states
 
-    @property
-    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override, misc]
+    @property  # type: ignore[misc]
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
         return self.get_attr("np_random")
 
     @property

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from numba.core import types
 from numba.core.imputils import impl_ret_borrowed, lower_getattr, lower_setattr
@@ -60,7 +60,7 @@ def _lower_property(struct: Any, name: str, member: property) -> None:
         return _build_call(context, builder, member.fset, signature.args, arguments)
 
     for accessor in filter(None, (member.fget, member.fset)):
-        kernel(accessor)
+        kernel(cast(Any, accessor))
     cpu_target.typing_context.refresh()
     cpu_target.target_context.refresh()
 

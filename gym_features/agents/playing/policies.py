@@ -126,7 +126,7 @@ class Policy:
             raw = interface.raw_actions
             raw = action_space_of(self.env) if raw is None else raw
             self._menu, self._raw_masks = action_menu(raw, interface.action_levels), MaskFormat(raw)
-            if len(self._menu) != self._actions.n:
+            if len(self._menu) != interface.action_space.n:
                 raise ValueError("The agent's file is damaged: its menu does not fit its actions.")
         self._encode = interface.coder.encode if lack.coding else None
         if has_stock_predict(self.agent):  # whose kernel does the coding itself
