@@ -48,11 +48,11 @@ def trained(task, steps, seed):
 
 
 def fitted(task, steps, seed):
-    """From a log alone, of the scripted rule with a random order three times in ten."""
+    """From a log alone, of the scripted rule with a random order four times in ten."""
     env, rng, log = gym.make(task), np.random.default_rng(seed), []
     observation, _ = env.reset(seed=seed)
     for _ in range(steps):
-        is_random = rng.random() < 0.3
+        is_random = rng.random() < 0.4
         action = (
             rng.integers(11) if is_random else engineering_tasks.Inventory.scripted(observation)
         )
@@ -60,7 +60,7 @@ def fitted(task, steps, seed):
         log.append((observation, action, reward, after, terminated))
         observation = env.reset()[0] if truncated else after
     columns = list(map(np.array, zip(*log, strict=True)))
-    if seed == 0:
+    if seed == 0 and steps > 1000:
         print(f"The log earns {200 * columns[2].mean():.0f} an episode.")
     return ReplayQ(env, seed=seed).fit(*columns)
 

@@ -1,6 +1,7 @@
 """The fastest peer on one task of few_steps.py, for the steps that it usually needs there.
 
-It prints CPU seconds, less compiling, and the return. It needs rltools and sbx-rl.
+It prints CPU seconds, less compiling, and the return. It needs rltools, with a BLAS
+library to link to, and sbx-rl.
 """
 
 import os
