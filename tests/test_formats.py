@@ -53,9 +53,9 @@ def test_replacing_traces_on_dense_features_become_ones_that_work():
 def test_a_replay_agent_keeps_its_values_and_its_experience():
     agent = gf.load(FIXTURES / "replay-2.npz")
     recorded = [
-        [-100.27754, -100.2875, -100.25402],
-        [-99.8025, -99.80104, -99.75785],
-        [-100.03215, -100.11525, -100.06353],
+        [-100.30112, -100.31387, -100.29662],
+        [-99.78535, -99.80178, -99.75279],
+        [-100.08005, -100.15914, -100.11699],
     ]
     np.testing.assert_allclose(agent.q_values(POINTS), recorded, atol=1e-3)
     assert (agent.num_timesteps, agent.experience.store.size()) == (600, 603)

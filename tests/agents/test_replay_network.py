@@ -2,19 +2,19 @@
 
 import numpy as np
 import pytest
+import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gym_features.agents.replay.heads import Actions
 from gym_features.agents.replay.inputs import center_and_spread
-from gym_features.agents.replay.network import AVERAGE, BATCH, LIVE, Adam, Network, Shape
+from gym_features.agents.replay.network import AVERAGE, LIVE, Adam, Shape, bound
 from gym_features.jit import bind
 from gym_features.jit.matrices import multiply
 
 # These share their kernels with the tests that train.
 pytestmark = pytest.mark.slow
-MOMENTUM = 2
 
 
 @given(st.integers(1, 5), st.integers(1, 70), st.integers(1, 4), st.integers(0, 99))
@@ -23,62 +23,75 @@ def test_products_are_numpys(rows, inner, columns, seed):
     left = rng.normal(size=(4 * rows, inner)).astype(np.float32)
     right = rng.normal(size=(inner, 16 * columns)).astype(np.float32)
     product = np.zeros((4 * rows, 16 * columns), np.float32)
-    bind(multiply, left, right, product, 4 * rows)()
+    bind(multiply, left, right, product, 4 * rows, False)()
     np.testing.assert_allclose(product, left @ right, atol=1e-4)
 
 
-def naive_outputs(layers, inputs):
-    def units(sums):
-        outputs = sums * np.clip(sums / 3 + 0.5, 0, 1)
-        outputs[:, -1] = 1
-        return outputs
-
-    sums = units(inputs @ layers[0]) @ layers[1]
-    return units(sums / np.sqrt((sums**2).mean(axis=1, keepdims=True) + 1e-6)) @ layers[2]
-
-
-def outputs_and_a_step(network: Network, batch, errors, outputs):
-    found = network.forward(LIVE, batch, BATCH)
-    for row in range(BATCH):
-        for column in range(16):
-            outputs[row, column] = found[row, column]
-            network.errors()[row, column] = errors[row, column]
-    network.descend(batch, Adam(0.01, 0.0, 0.25))
+def naive_outputs(layers, inputs, plain):
+    for depth, (weight, bias) in enumerate(layers[:-1]):
+        sums = inputs @ weight + bias
+        if depth == len(layers) - 2 and not plain:
+            sums = sums / ((sums**2).mean(axis=1, keepdims=True) + 1e-6) ** 0.5
+        inputs = sums * (sums > 0 if plain else (sums / 3 + 0.5).clip(0, 1))
+    return inputs @ layers[-1][0] + layers[-1][1]
 
 
+@pytest.mark.parametrize("plain", [False, True])
 @pytest.mark.parametrize("active", [None, 3])
-def test_the_network_has_the_outputs_and_the_gradient_of_a_naive_one(active):
-    rng, shape = np.random.default_rng(0), Shape(200 if active else 5, active, (32, 16), 16)
-    network, batch = shape.network(shape.new_weights(rng)), shape.new_batch()
-    network.parameters[[LIVE, AVERAGE]] = rng.normal(0, 0.4, network.parameters.shape[1])
-    batch.values[:, : active or 5] = rng.normal(size=(BATCH, active or 5))
-    inputs = batch.values.astype(float)
-    if active:
-        batch.rows[:, :active] = rng.integers(50, size=(BATCH, active))
-        inputs = np.zeros((BATCH, 201))
-        np.add.at(inputs, (np.arange(BATCH)[:, None], batch.rows), batch.values)
-    layers = [network.weights(LIVE, layer).astype(float) for layer in range(3)]
-    errors, outputs = rng.normal(size=(BATCH, 16)), np.zeros((BATCH, 16))
+@pytest.mark.parametrize("hidden", [(), (7,), (32, 16), (20, 5, 33)])
+def test_the_network_learns_as_a_naive_one_does_under_torchs_adam(hidden, active, plain):
+    rng, count = np.random.default_rng(0), 9
+    shape = Shape(40 if active else 5, active, hidden, 3, batch=10, plain=plain)
+    weights, batch = shape.zeros(), shape.new_batch()
+    ours = [part for layer in shape.layers(weights, LIVE) for part in layer]
+    for part in ours:
+        part[:] = rng.normal(0, 0.4, part.shape)
+    padding, before = weights.parameters[LIVE] == 0, weights.parameters[LIVE].copy()
+    theirs = [torch.tensor(part, dtype=torch.float64, requires_grad=True) for part in ours]
+    optimizer = torch.optim.Adam(theirs, 0.01, (0.8, 0.95), 1e-3)
+    network, average = shape.network(weights), np.zeros_like(before)
+    forward, descend = bound(network, batch)
+    # The same features are active each time, so that none misses an update.
+    batch.rows[:] = rng.integers(20, size=batch.rows.shape)
 
-    bind(outputs_and_a_step, network, batch, errors, outputs)()
+    for _ in range(4):
+        batch.values[:, : active or 5] = inputs = rng.normal(size=(len(batch.values), active or 5))
+        if active:
+            inputs = np.zeros((len(inputs), 40))
+            np.add.at(inputs, (np.arange(len(inputs))[:, None], batch.rows), batch.values)
+        layers = list(zip(theirs[::2], theirs[1::2], strict=True))
+        outputs = naive_outputs(layers, torch.tensor(inputs[:count]), plain)
+        forward(LIVE, count)
+        np.testing.assert_allclose(network.outputs()[:count, :3], outputs.detach(), atol=1e-4)
 
-    np.testing.assert_allclose(outputs, naive_outputs(layers, inputs), atol=1e-4)
-    for layer, weights in enumerate(layers):
-        direction, losses = rng.normal(size=weights.shape), []
-        for step in (1e-7, -1e-7):
-            moved = [each + step * direction if each is weights else each for each in layers]
-            losses.append((errors * naive_outputs(moved, inputs)).sum())
-        gradient = network.weights(MOMENTUM, layer) / 0.1
-        slope = (losses[0] - losses[1]) / 2e-7
-        assert (gradient * direction).sum() == pytest.approx(slope, rel=1e-3)
-        # Adam's first step is the step size, against each gradient's sign.
-        clear = abs(gradient) > 0.01
-        change = network.weights(LIVE, layer) - weights
-        np.testing.assert_allclose(change[clear], -0.01 * np.sign(gradient[clear]), atol=1e-5)
-        average = network.weights(AVERAGE, layer)
-        np.testing.assert_allclose(average, weights + 0.25 * change, atol=1e-6)
-    if active:
-        np.testing.assert_array_equal(network.weights(LIVE, 0)[50:200], layers[0][50:200])
+        network.errors()[:count, :3] = errors = rng.normal(size=(count, 3))
+        descend(Adam(0.01, 0.0, 0.25, (0.8, 0.95), 1e-3, 5.0))
+        optimizer.zero_grad()
+        outputs.backward(torch.tensor(errors))
+        norm = torch.nn.utils.clip_grad_norm_(theirs, 5.0)
+        optimizer.step()
+        assert network.notes["norm"][0] == pytest.approx(norm.item(), rel=1e-4)
+        average += 0.25 * (weights.parameters[LIVE] - average)
+
+    for found, expected in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(found, expected.detach(), atol=2e-5)
+    assert not weights.parameters[LIVE][padding].any()
+    moved = weights.parameters[LIVE] != before
+    np.testing.assert_allclose(weights.parameters[AVERAGE][moved], average[moved], atol=1e-6)
+
+
+def test_a_sparse_feature_rests_while_it_is_not_active():
+    shape = Shape(5, 2, (), 1)
+    weights, batch = shape.zeros(), shape.new_batch()
+    network = shape.network(weights)
+    forward, descend = bound(network, batch)
+    network.errors()[0, 0] = -1
+    for feature in (0, 3):
+        batch.rows[0], batch.values[0] = (feature, 0), (1, 0)
+        forward(LIVE, 1)
+        descend(Adam(0.5, betas=(0.0, 0.0)))
+    ((weight, bias),) = shape.layers(weights, LIVE)
+    assert (*weight[:, 0], *bias) == pytest.approx((0.5, 0, 0, 0.5, 0, 1))
 
 
 SPACES = [

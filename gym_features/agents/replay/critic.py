@@ -55,7 +55,7 @@ class Critic(NamedTuple):
         """Make every value the same. What the hidden layers have learnt stays."""
         self.units[0] = value, 0.0, value, 0, 0.0
         for plane in (LIVE, AVERAGE):
-            self.network.weights(plane, len(self.network.widths) - 2).fill(0)
+            self.network.weights(plane, len(self.network.layers) - 1).fill(0)
 
     def value_levels(self, values: np.ndarray) -> None:
         """After `choose` with a single head: each action's value, or -inf if it is blocked."""

@@ -12,9 +12,9 @@ import numpy as np
 from gymnasium import spaces
 from numpy import float32
 
-from gym_features.agents.replay.network import add_scaled
 from gym_features.coders.layout import Layout
 from gym_features.jit import Record, compiled, records
+from gym_features.jit.matrices import add_scaled
 from gym_features.jit.randomness import below, standard_normal, uniform
 
 MAX_LEVELS = 2**16

@@ -33,7 +33,7 @@ class Inputs(NamedTuple):
             scale = self.scales[index]
             distance = (values[index] - scale.center) * scale.factor
             batch.values[row, index] = min(max(distance, -_FARTHEST), _FARTHEST)
-        for active in range(batch.rows.shape[1] - 1):
+        for active in range(batch.rows.shape[1]):
             is_given = active < len(rows)
             batch.rows[row, active] = rows[active] if is_given else 0
             batch.values[row, active] = self.gain * values[active] if is_given else 0.0
@@ -45,8 +45,6 @@ class Inputs(NamedTuple):
             for index in range(len(numbers)):
                 root = np.sqrt(np.sqrt(np.sqrt(float32(1) + numbers[index] ** 2 * float32(1 / 3))))
                 numbers[index] /= root * root * root
-            for row in range(count):
-                self.batch.values[row, -1] = 1
 
     def glide(self, share: float) -> None:
         """Move the scales towards those measured. A jump would upset what has been learnt."""

@@ -1,11 +1,9 @@
 """A small float32 network, with its gradient and Adam, on dense or sparse inputs.
 
-The last input of every layer is a constant 1, whose weights are the layer's biases. Hidden units
-are a smooth ReLU. The last hidden layer is scaled to a root mean square of 1 first, which keeps
-the outputs bounded on inputs unlike any that were trained on.
+ReplayQ, DQN and clones all learn on it, and one compiled form serves every shape. Layers are padded
+to whole blocks of `multiply` with units whose weights are 0, and stay so.
 """
 
-import copy
 import math
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,35 +11,41 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
-from gym_features.jit import compiled, kernel, long_loops, view
+from gym_features.agents.replay import units
+from gym_features.jit import Bound, bind, compiled, kernel, long_loops, records, view
 from gym_features.jit.addresses import Address, addressed, call_at
-from gym_features.jit.matrices import BLOCK_COLUMNS, BLOCK_ROWS, multiply
+from gym_features.jit.matrices import BLOCK_COLUMNS, BLOCK_ROWS, add_scaled, dot, multiply
 
 BATCH = 64
 # The planes of `Network.parameters`. The average trails the live weights, and is far less noisy.
-LIVE, AVERAGE, _MOMENTUM, _VARIANCE, _GRADIENT = range(5)
+LIVE, AVERAGE, MOMENTUM, VARIANCE, _GRADIENT = range(5)
 # What `Network.work` holds for each layer.
 _SUMS, _OUTPUTS, _ERRORS = range(3)
-_BETAS = 0.9, 0.99
-# A unit is 0 below minus this, the identity above it, and a parabola between.
-_KNEE = 1.5
-# Of the first layer's sums at the start, so that its units bend within the usual inputs.
+# Of a smooth first layer's sums at the start, so that its units bend within the usual inputs.
 _FIRST_SPREAD = 1.5
+# Moments below this become zero: arithmetic on subnormal floats is many times slower.
+_NEGLIGIBLE = float32(1e-30)
 
 
 class Batch(NamedTuple):
-    """A row for each input: all its `values`, or those of the active features in `rows`."""
+    """A row for each input: all its `values`, or those of the active features in `rows`.
+
+    Columns that an input does not need have the value 0.
+    """
 
     values: np.ndarray
     rows: np.ndarray  # no columns for dense inputs
 
 
 class Adam(NamedTuple):
-    """The settings of one update."""
+    """The settings of one update. All are floats, and a kernel that makes one gives them all."""
 
     step_size: float
-    decay: float  # of the weights, for each unit of step size
-    averaging: float  # the share of the way to the live weights that the average moves
+    decay: float = 0.0  # of the weights, for each unit of step size
+    averaging: float = 0.0  # the share of the way to the live weights that the average moves
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+    max_norm: float = 0.0  # a longer gradient is shortened to this, unless it is 0
 
 
 class Weights(NamedTuple):
@@ -55,12 +59,14 @@ class Weights(NamedTuple):
 class Network(NamedTuple):
     """Weights, and room to work on them. `Shape.network` makes one."""
 
-    widths: tuple[int, ...]  # of the input and of each layer
     parameters: np.ndarray
     updates: np.ndarray
+    layers: np.ndarray  # where each one's weights start, and its padded and true sizes
+    notes: np.ndarray  # the rows of the latest `forward`; the length of a limited gradient
     work: np.ndarray
     norms: np.ndarray
     transposed: np.ndarray
+    touched: np.ndarray  # the sparse inputs of a batch, and how many updates each has missed
     forward_at: Address
     descend_at: Address
 
@@ -70,87 +76,124 @@ class Network(NamedTuple):
         return view(self.outputs())
 
     def descend(self, batch: Batch, adam: Adam) -> None:
-        """After `forward` on the whole batch, a step of Adam down the gradient in `errors`."""
+        """After `forward` of the LIVE weights, a step of Adam down the gradient in `errors`."""
         call_at(self.descend_at, (self, batch, adam))
-
-    def weights(self, plane: int, layer: int) -> np.ndarray:
-        """A row for each input of the layer."""
-        start = 0
-        for earlier in range(layer):
-            start += self.widths[earlier] * self.widths[earlier + 1]
-        inputs, outputs = self.widths[layer], self.widths[layer + 1]
-        flat = self.parameters[plane][start : start + inputs * outputs]
-        return view(flat.reshape(inputs, outputs))
-
-    def flat(self, kind: int, layer: int, count: int) -> np.ndarray:
-        return view(self.work[kind, layer][: count * self.widths[layer + 1]])
-
-    def table(self, kind: int, layer: int) -> np.ndarray:
-        return view(self.flat(kind, layer, BATCH).reshape(BATCH, self.widths[layer + 1]))
 
     def outputs(self) -> np.ndarray:
         """A row for each input, as `forward` last found them."""
-        return view(self.table(_SUMS, len(self.widths) - 2))
+        return view(self.table(_SUMS, len(self.layers) - 1))
 
     def errors(self) -> np.ndarray:
-        """Where to put the loss's gradient at the outputs, for `descend`."""
-        return view(self.table(_ERRORS, len(self.widths) - 2))
+        """Where to put the loss's gradient at the outputs. Its padding must stay 0."""
+        return view(self.table(_ERRORS, len(self.layers) - 1))
+
+    def weights(self, plane: int, layer: int) -> np.ndarray:
+        """A row for each input of the layer, and a last one of biases."""
+        at = self.layers[layer]
+        start, rows, columns = at["start"], at["inputs"] + 1, at["outputs"]
+        return view(self.parameters[plane][start : start + rows * columns].reshape(rows, columns))
+
+    def flat(self, kind: int, layer: int, count: int) -> np.ndarray:
+        return view(self.work[kind, layer][: count * self.layers[layer]["outputs"]])
+
+    def table(self, kind: int, layer: int) -> np.ndarray:
+        rows = len(self.norms)
+        return view(self.flat(kind, layer, rows).reshape(rows, self.layers[layer]["outputs"]))
 
     def rescale(self, factor: float, shift: float) -> None:
         """Multiply all outputs by `factor`, and add `shift` to the first."""
         for plane in (LIVE, AVERAGE):
-            weights = self.weights(plane, len(self.widths) - 2)
+            weights = self.weights(plane, len(self.layers) - 1)
             for row in range(weights.shape[0]):
                 for column in range(weights.shape[1]):
                     weights[row, column] *= factor
             weights[-1, 0] += shift
 
 
+def bound(network: Network, batch: Batch) -> tuple[Bound, Bound]:
+    """For Python to call: `forward(plane, count)`, which fills `outputs()`, and `descend(adam)`."""
+    return (
+        bind(_call_forward, network, batch, like=(LIVE, 1)),
+        bind(_call_descend, network, batch, like=(Adam(0.0),)),
+    )
+
+
+def _call_forward(network: Network, batch: Batch, plane: int, count: int) -> None:
+    network.forward(plane, batch, count)
+
+
+def _call_descend(network: Network, batch: Batch, adam: Adam) -> None:
+    network.descend(batch, adam)
+
+
 class Shape(NamedTuple):
-    """How large a network is. With a number of `active` inputs, they are sparse."""
+    """How large a network is. With a number of `active` inputs, they are sparse.
+
+    Attributes:
+        batch: The most inputs that it takes at once.
+        plain: Whether hidden units are ReLUs, as in torch. If not, units.py says what they are.
+    """
 
     inputs: int
     active: int | None
     hidden: tuple[int, ...]
     outputs: int
+    batch: int = BATCH
+    plain: bool = False
 
     @property
     def widths(self) -> tuple[int, ...]:
-        first = _rounded_up(self.inputs + 1, 1 if self.active else BLOCK_ROWS)
+        """Of the input and of each layer, with their padding."""
+        first = _rounded_up(self.inputs, 1 if self.active else BLOCK_ROWS)
         return first, *(_rounded_up(each, BLOCK_COLUMNS) for each in (*self.hidden, self.outputs))
 
     @property
     def sizes(self) -> list[int]:
-        return [before * after for before, after in pairwise(self.widths)]
+        return [(before + 1) * after for before, after in pairwise(self.widths)]
+
+    def layers(self, weights: Weights, plane: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Views of each layer's weights, with a row for each input, and of its biases."""
+        parts = np.split(weights.parameters[plane], np.cumsum(self.sizes)[:-1])
+        tables = [part.reshape(-1, n) for part, n in zip(parts, self.widths[1:], strict=True)]
+        sizes = pairwise((self.inputs, *self.hidden, self.outputs))
+        return [(t[:m, :n], t[-1, :n]) for t, (m, n) in zip(tables, sizes, strict=True)]
+
+    def zeros(self) -> Weights:
+        updates = np.zeros(1 + (self.inputs if self.active else 0), np.int64)
+        return Weights(np.zeros((5, sum(self.sizes)), float32), updates)
 
     def new_weights(self, rng: np.random.Generator) -> Weights:
         """Those of a network whose outputs are all 0."""
-        widths = self.widths
-        updates = np.zeros(1 + (widths[0] if self.active else 0), np.int64)
-        network = self.network(Weights(np.zeros((5, sum(self.sizes)), float32), updates))
-        for plane in (LIVE, AVERAGE):
-            same = copy.deepcopy(rng)
-            network.weights(plane, 0)[-1] = _FIRST_SPREAD * same.uniform(-1, 1, widths[1])
+        weights = self.zeros()
+        for depth, (weight, bias) in enumerate(self.layers(weights, LIVE)[:-1]):
+            spread = 1 if depth else _FIRST_SPREAD
+            if depth == 0:
+                bias[:] = spread * rng.uniform(-1, 1, len(bias))
             # A sparse feature starts at 0, so that it says nothing until it has been met.
-            for layer, fan_in in enumerate((0 if self.active else self.inputs, *widths[1:-2])):
-                weights = network.weights(plane, layer)[:fan_in]
-                spread = 1 if layer else _FIRST_SPREAD
-                weights[:] = spread * same.normal(size=weights.shape) / math.sqrt(fan_in or 1)
-        return Weights(network.parameters, updates)
+            if depth or not self.active:
+                weight[:] = spread * rng.normal(size=weight.shape) / math.sqrt(len(weight))
+        weights.parameters[AVERAGE] = weights.parameters[LIVE]
+        return weights
 
     def network(self, weights: Weights) -> Network:
-        work = np.zeros((3, len(self.sizes), BATCH * max(self.widths[1:])), float32)
-        transposed = np.zeros(max(self.sizes[1:]), float32)
-        parts = self.widths, *weights, work, np.zeros(BATCH, float32), transposed
-        example, batch = Network(*parts, Address(), Address()), self.new_batch()
-        forward = _find_forward(example, LIVE, batch, BATCH)
-        return Network(*parts, forward, _find_descend(example, batch, Adam(0.0, 0.0, 0.0)))
+        widths, batch = self.widths, self.new_batch()
+        layers = records(len(self.sizes), start=int, inputs=int, outputs=int, units=int)
+        layers["start"], layers["units"] = np.cumsum([0, *self.sizes[:-1]]), (*self.hidden, 0)
+        layers["inputs"], layers["outputs"] = widths[:-1], widths[1:]
+        notes = records(1, plain=bool, count=int, norm=float)
+        notes["plain"], rows = self.plain, len(batch.values)
+        work = np.zeros((3, len(layers), rows * max(widths[1:])), float32)
+        transposed = np.zeros(max(self.sizes[1:], default=0), float32)
+        touched = records(batch.rows.size, row=int, missed=int)
+        parts = *weights, layers, notes, work, np.zeros(rows, float32), transposed, touched
+        example = Network(*parts, Address(), Address())
+        forward = _find_forward(example, LIVE, batch, rows)
+        return Network(*parts, forward, _find_descend(example, batch, Adam(0.0)))
 
     def new_batch(self) -> Batch:
-        values = np.zeros((BATCH, self.active + 1 if self.active else self.widths[0]), float32)
-        values[:, -1] = 1
-        rows = np.full(values.shape if self.active else (BATCH, 0), self.inputs, np.uint32)
-        return Batch(values, rows)
+        rows = _rounded_up(self.batch, BLOCK_ROWS)
+        values = np.zeros((rows, self.active or self.widths[0]), float32)
+        return Batch(values, np.zeros((rows, self.active or 0), np.uint32))
 
 
 def _rounded_up(count: int, unit: int) -> int:
@@ -159,42 +202,44 @@ def _rounded_up(count: int, unit: int) -> int:
 
 @long_loops(fastmath=True)
 def _forward(network: Network, plane: int, batch: Batch, count: int) -> None:
-    last, below = len(network.widths) - 2, batch.values
+    last, below, notes = len(network.layers) - 1, batch.values, network.notes[0]
+    notes.count = count
     for layer in range(last + 1):
         weights, sums = network.weights(plane, layer), network.table(_SUMS, layer)
         if layer == 0 and batch.rows.size:
             _sum_rows(weights, batch, sums, count)
         else:
-            multiply(below, weights, sums, count)
-        if layer == last - 1:
-            _normalize(sums, network.norms, count)
+            multiply(below, weights, sums, count, True)
+        if layer == last - 1 and not notes.plain:
+            units.normalize(sums, network.layers[layer].units, network.norms, count)
         if layer < last:
-            _activate(network.flat(_SUMS, layer, count), network.flat(_OUTPUTS, layer, count))
+            outputs = network.flat(_OUTPUTS, layer, count)
+            units.activate(network.flat(_SUMS, layer, count), outputs, notes.plain)
             below = network.table(_OUTPUTS, layer)
-            for row in range(count):
-                below[row, -1] = 1
 
 
 @long_loops(fastmath=True)
 def _descend(network: Network, batch: Batch, adam: Adam) -> None:
-    last = len(network.widths) - 2
+    last, count, plain = len(network.layers) - 1, network.notes[0].count, network.notes[0].plain
     for layer in range(last, -1, -1):
         errors, gradient = network.table(_ERRORS, layer), network.weights(_GRADIENT, layer)
         if layer < last:
-            weights = network.weights(LIVE, layer + 1)
+            weights = network.weights(LIVE, layer + 1)[:-1]
             above = network.transposed[: weights.size].reshape(weights.shape[1], len(weights))
             _transpose(weights, above)
-            multiply(network.table(_ERRORS, layer + 1), above, errors, BATCH)
-            _through_units(network.flat(_SUMS, layer, BATCH), network.flat(_ERRORS, layer, BATCH))
-            for row in range(BATCH):
-                errors[row, -1] = 0
-        if layer == last - 1:
-            _through_normalizing(network.table(_SUMS, layer), network.norms, errors)
+            multiply(network.table(_ERRORS, layer + 1), above, errors, count, False)
+            sums = network.flat(_SUMS, layer, count)
+            units.through_units(sums, network.flat(_ERRORS, layer, count), plain)
+        if layer == last - 1 and not plain:
+            table, size = network.table(_SUMS, layer), network.layers[layer].units
+            units.through_normalizing(table, size, network.norms, errors[:count])
         if layer == 0 and batch.rows.size:
-            _add_to_rows(gradient, batch, errors)
+            _add_to_rows(gradient, batch, errors[:count])
         else:
             below = network.table(_OUTPUTS, layer - 1) if layer else batch.values
-            multiply(below.T, errors, gradient, len(gradient))
+            multiply(below[:count].T, errors, gradient, len(gradient) - 1, False)
+        for row in range(count):
+            add_scaled(gradient[len(gradient) - 1], errors[row], float32(1))
     _update(network, batch, adam)
 
 
@@ -205,95 +250,79 @@ _find_forward, _find_descend = addressed(_forward), addressed(_descend)
 def _update(network: Network, batch: Batch, adam: Adam) -> None:
     """Of a sparse layer, only the batch's own rows are visited."""
     network.updates[0] += 1
-    now, width, latest = network.updates[0], network.widths[1], network.updates[1:]
-    size = adam.step_size * math.sqrt(1 - _BETAS[1] ** float(now)) / (1 - _BETAS[0] ** float(now))
-    kept, parameters = 1 - adam.step_size * adam.decay, network.parameters
-    _move(parameters, len(latest) * width, parameters.shape[1], size, kept, adam.averaging)
-    for row in batch.rows.flat:
-        if latest[row] != now:
-            averaging = min(adam.averaging * (now - latest[row]), 1.0)
-            _move(parameters, row * width, (row + 1) * width, size, kept, averaging)
-            latest[row] = now
+    now, width, parameters = network.updates[0], network.layers[0].outputs, network.parameters
+    touched, dense = network.touched[: _touch(network, batch)], (len(network.updates) - 1) * width
+    scale = 1.0
+    if adam.max_norm:
+        gradient = parameters[_GRADIENT]
+        total = dot(gradient[dense:], gradient[dense:])
+        for each in touched:
+            row = gradient[each.row * width : (each.row + 1) * width]
+            total += dot(row, row)
+        network.notes[0].norm = math.sqrt(total)
+        scale = min(1.0, adam.max_norm / (network.notes[0].norm + 1e-6))
+    correction = math.sqrt(1 - adam.betas[1] ** float(now))
+    size = adam.step_size * correction / (1 - adam.betas[0] ** float(now))
+    rates = scale, size, adam.eps * correction
+    for index in range(len(touched) + 1):
+        start, end, missed = dense, parameters.shape[1], 1
+        if index < len(touched):
+            start, missed = touched[index].row * width, touched[index].missed
+            end = start + width
+        _move(parameters, start, end, adam, rates)
+        if adam.averaging:
+            live, average = parameters[LIVE][start:end], parameters[AVERAGE][start:end]
+            share = float32(min(adam.averaging * missed, 1.0))
+            for place in range(len(live)):
+                average[place] += share * (live[place] - average[place])
+
+
+@kernel
+def _touch(network: Network, batch: Batch) -> int:
+    """List the batch's active inputs once each. Gives their number."""
+    now, latest, count = network.updates[0], network.updates[1:], 0
+    for row in range(network.notes[0].count):
+        for active in range(batch.rows.shape[1]):
+            which = batch.rows[row, active]
+            if batch.values[row, active] and latest[which] != now:
+                entry = network.touched[count]
+                entry.row, entry.missed, latest[which] = which, now - latest[which], now
+                count += 1
+    return count
 
 
 @kernel
 def _move(
-    parameters: np.ndarray, start: int, end: int, size: float, kept: float, averaging: float
+    parameters: np.ndarray, start: int, end: int, adam: Adam, rates: tuple[float, float, float]
 ) -> None:
-    live, average = parameters[LIVE][start:end], parameters[AVERAGE][start:end]
-    momentum, variance = parameters[_MOMENTUM][start:end], parameters[_VARIANCE][start:end]
-    gradients = parameters[_GRADIENT][start:end]
+    live, gradients = parameters[LIVE][start:end], parameters[_GRADIENT][start:end]
+    momentum, variance = parameters[MOMENTUM][start:end], parameters[VARIANCE][start:end]
+    scale, size, eps = float32(rates[0]), float32(rates[1]), float32(rates[2])
+    first, second = float32(1 - adam.betas[0]), float32(1 - adam.betas[1])
+    kept = float32(1 - adam.step_size * adam.decay)
     for index in range(len(live)):
-        # The offset keeps an idle weight's moments from becoming subnormal, which is very slow.
-        gradient, gradients[index] = gradients[index] + float32(1e-12), 0
-        momentum[index] += float32(1 - _BETAS[0]) * (gradient - momentum[index])
-        variance[index] += float32(1 - _BETAS[1]) * (gradient * gradient - variance[index])
-        change = momentum[index] / (np.sqrt(variance[index]) + float32(1e-7))
-        live[index] = float32(kept) * live[index] - float32(size) * change
-        average[index] += float32(averaging) * (live[index] - average[index])
+        gradient, gradients[index] = scale * gradients[index], 0
+        mean = momentum[index] + first * (gradient - momentum[index])
+        square = variance[index] + second * (gradient * gradient - variance[index])
+        momentum[index] = mean if abs(mean) > _NEGLIGIBLE else float32(0)
+        variance[index] = square if square > _NEGLIGIBLE else float32(0)
+        live[index] = kept * live[index] - size * mean / (np.sqrt(square) + eps)
 
 
 @kernel
 def _sum_rows(weights: np.ndarray, batch: Batch, sums: np.ndarray, count: int) -> None:
     for row in range(count):
-        sums[row].fill(0)
+        for column in range(sums.shape[1]):
+            sums[row, column] = weights[len(weights) - 1, column]
         for active in range(batch.rows.shape[1]):
             add_scaled(sums[row], weights[batch.rows[row, active]], batch.values[row, active])
 
 
 @kernel
 def _add_to_rows(gradient: np.ndarray, batch: Batch, errors: np.ndarray) -> None:
-    for row in range(BATCH):
+    for row in range(len(errors)):
         for active in range(batch.rows.shape[1]):
             add_scaled(gradient[batch.rows[row, active]], errors[row], batch.values[row, active])
-
-
-@kernel
-def add_scaled(target: np.ndarray, source: np.ndarray, factor: float32) -> None:
-    for index in range(len(target)):
-        target[index] += factor * source[index]
-
-
-@kernel
-def _activate(sums: np.ndarray, outputs: np.ndarray) -> None:
-    for index in range(len(sums)):
-        gate = sums[index] * float32(0.5 / _KNEE) + float32(0.5)
-        outputs[index] = sums[index] * min(max(gate, float32(0)), float32(1))
-
-
-@kernel
-def _through_units(sums: np.ndarray, errors: np.ndarray) -> None:
-    for index in range(len(sums)):
-        slope = sums[index] * float32(1 / _KNEE) + float32(0.5)
-        errors[index] *= slope if abs(sums[index]) < float32(_KNEE) else float32(sums[index] > 0)
-
-
-@kernel
-def _normalize(sums: np.ndarray, norms: np.ndarray, count: int) -> None:
-    for row in range(count):
-        norms[row] = _mean_product(sums[row], sums[row])
-    for row in range(count):
-        norms[row] = float32(1) / np.sqrt(norms[row] + float32(1e-6))
-    for row in range(count):
-        factor = norms[row]
-        for column in range(sums.shape[1]):
-            sums[row, column] *= factor
-
-
-@kernel
-def _through_normalizing(sums: np.ndarray, norms: np.ndarray, errors: np.ndarray) -> None:
-    for row in range(BATCH):
-        along, factor = _mean_product(sums[row], errors[row]), norms[row]
-        for column in range(sums.shape[1]):
-            errors[row, column] = (errors[row, column] - along * sums[row, column]) * factor
-
-
-@kernel
-def _mean_product(first: np.ndarray, second: np.ndarray) -> float32:
-    total = float32(0)
-    for index in range(len(first)):
-        total += first[index] * second[index]
-    return total / float32(len(first))
 
 
 @kernel

@@ -33,7 +33,7 @@ class Novelty(NamedTuple):
             cell = 0
             for axis in range(grid * _AXES, (grid + 1) * _AXES):
                 along = self.directions[-1, axis]
-                for index in range(batch.values.shape[1] - 1):
+                for index in range(batch.values.shape[1]):
                     which = batch.rows[row, index] if batch.rows.size else index
                     along += batch.values[row, index] * self.directions[which % _DIRECTIONS, axis]
                 cell = cell * 41 + math.floor(along)

@@ -68,7 +68,7 @@ def rehearse(
     for start in range(0, count - BATCH + 1, BATCH):
         # The average forgets the first, random weights as fast as they go out of date.
         averaging = max(lesson.averaging, 5 / (6 + critic.network.updates[0]))
-        adam = Adam(lesson.step_size, _WEIGHT_DECAY, averaging)
+        adam = Adam(lesson.step_size, _WEIGHT_DECAY, averaging, (0.9, 0.99), 1e-7, 0.0)
         chosen = plan[start : start + BATCH]
         _load(critic, store, chosen)
         critic.inputs.squash(BATCH)
