@@ -121,3 +121,16 @@ def test_the_first_format_still_opens():
     Path("out/plan.json").write_text(json.dumps(header | plan))
     Path("out/store/abc/0-0.jsonl").write_text(json.dumps(header | run | curve))
     assert finals(gf.report("out")) == {0: 4}
+
+
+def test_a_contender_may_run_on_only_the_first_seeds(climb):
+    lucky = {"luck": 1}
+    result = climb(8, few=lucky | {"seeds": 5}, many=lucky, grid={"skill": [1, 2], "seeds": 2})
+    few, many = result["echo", "few"], result["echo", "many"]
+    assert (few.statuses, many.statuses) == ({"ok": 5}, {"ok": 8})
+    assert few.returns == {seed: many.returns[seed] for seed in range(5)}
+    assert (result.executed, result.plan.run_count) == (8 + 3 * 2, 5 + 8 + 3 * 2)
+    assert "2 to 8 seeds" in str(gf.report("out"))
+    assert climb(8, options={"seeds": 3}, few=lucky | {"seeds": 5}).plan.run_count == 3
+    with pytest.raises(ValueError, match=r"share of the seeds.* 8"):
+        climb(8, a={"seeds": 9})

@@ -49,7 +49,7 @@ _WORDS = {"measure": ("greedy", "online", "error"), "weighting": ("uniform", "vi
 _SHARED_KEYS = (*_COUNTS, *_WORDS, "threshold", "score_range")
 _KEYS = ("envs", "agents", "codings", "seeds", "baseline", "tuned", *_SHARED_KEYS)
 _ENV_KEYS = ("id", "arguments", *_SHARED_KEYS)
-_AGENT_KEYS = ("agent", "envs", "codings", "tuned")
+_AGENT_KEYS = ("agent", "envs", "codings", "tuned", "seeds")
 _EXAMPLES = {"envs": 'envs = ["MountainCar-v0"]', "agents": "[agents.sarsa]", "seeds": "seeds = 30"}
 # One value of these is a list, but how deep depends on the space.
 _LAYOUTS = ("centers", "edges", "policy", "behavior")
@@ -102,12 +102,13 @@ class _Checker:
     def check(self, seeds: Any, steps: Any) -> Experiment:
         table = self.table | ({} if seeds is None else {"seeds": seeds})
         self._check_keys(table)
+        is_overridden = seeds is not None
         seeds = []
         with self._noting("The experiment"):
             seeds = _seeds(table["seeds"])
         tasks = list(self._tasks(steps))
-        field = list(self._field(tasks))
-        _check_size(sum(contender.size for contender in field), len(seeds))
+        field = list(self._field(tasks, SEARCH_SEEDS if is_overridden or not seeds else len(seeds)))
+        _check_size(field, len(seeds))
         entries = []
         for contender in field:
             place = f"{_heading('agents', contender.entry.agent)} on {contender.task.name}"
@@ -183,7 +184,7 @@ class _Checker:
         scale = _score_range(own.get("score_range"), judging)
         return Task(name, env_id, arguments, steps, threshold, judging, episodes, scale)
 
-    def _field(self, tasks: list[Task]) -> Iterator[_Contender]:
+    def _field(self, tasks: list[Task], most_seeds: int) -> Iterator[_Contender]:
         codings = self._section("codings")
         for name, table in codings.items():
             with self._noting(_heading("codings", name)):
@@ -197,6 +198,8 @@ class _Checker:
                 settings = _agent_settings(table, maker)
                 tuned = table.get("tuned", self.table.get("tuned", True))
                 tuned = flag("tuned", with_flags({"tuned": tuned}, {"tuned"})["tuned"])
+                if (count := table.get("seeds")) is not None:
+                    count = whole_number("Its share of the seeds", count, 1, most_seeds)
                 takes_all = kind == "ours" and maker.family != "imitation" and "coder" not in table
                 chosen = self._chosen(table, "codings") if takes_all or "codings" in table else []
                 for task in (task for task in tasks if task.name in self._chosen(table, "envs")):
@@ -205,6 +208,7 @@ class _Checker:
                     for coding in fitting or [""]:
                         merged = _with_coding(settings, coding, codings.get(coding))
                         entry = Entry(task.name, name, coding, as_typed(agent), [], [], tuned)
+                        entry = replace(entry, seed_count=count)
                         yield _Contender(entry, task, kind, maker, merged, grid.grid_size(merged))
 
     def _entry(self, contender: _Contender) -> Entry:
@@ -321,10 +325,12 @@ def _seeds(value: Any) -> Sequence[int]:
     return seeds
 
 
-def _check_size(candidates: int, seeds: int) -> None:
-    if candidates > MAX_CANDIDATES or candidates * seeds > MAX_RUNS:
+def _check_size(field: list[_Contender], seeds: int) -> None:
+    candidates = sum(each.size for each in field)
+    runs = sum(each.size * min(each.entry.seed_count or seeds, seeds) for each in field)
+    if candidates > MAX_CANDIDATES or runs > MAX_RUNS:
         raise ValueError(
-            f"The experiment has {candidates:,} settings and {candidates * seeds:,} runs; the "
+            f"The experiment has {candidates:,} settings and {runs:,} runs; the "
             f"limits are {MAX_CANDIDATES:,} and {MAX_RUNS:,}. Use smaller grids or fewer seeds."
         )
 
@@ -341,7 +347,7 @@ def _score_range(ends: Any, judging: Judging) -> list[float] | None:
 def _agent_settings(table: dict[str, Any], maker: Any) -> dict[str, Any]:
     settings = {key: value for key, value in table.items() if key not in _AGENT_KEYS}
     parameters = parameters_of(maker)
-    if shared := sorted(settings.keys() & {"seed", "seeds", "steps"}):
+    if shared := sorted(settings.keys() & {"seed", "steps"}):
         raise _shared("seeds" if shared[0] == "seed" else shared[0])
     # Where another library's agent takes text, "none" may be one of its words.
     is_ours = hasattr(maker, "agent_name")

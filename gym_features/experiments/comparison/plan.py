@@ -74,6 +74,7 @@ class Entry:
     candidates: list[Candidate]
     tuned: bool = True
     is_ours: bool = True  # one that `train` takes
+    seed_count: int | None = None  # if it runs on only the first of the experiment's seeds
 
     @property
     def label(self) -> str:
@@ -94,16 +95,16 @@ class Plan:
     search_offset: int = SEARCH_SEEDS
 
     @property
-    def search_seeds(self) -> list[int]:
-        return [self.search_offset + seed for seed in self.seeds]
-
-    @property
     def run_count(self) -> int:
-        return len(self.seeds) * sum(len(each.candidates) + each.is_grid for each in self.entries)
+        return sum(len(self.seeds_of(e)) * (len(e.candidates) + e.is_grid) for e in self.entries)
+
+    def seeds_of(self, entry: Entry) -> Sequence[int]:
+        """Those on which it is scored."""
+        return self.seeds[: entry.seed_count]
 
     def first_seeds(self, entry: Entry) -> Sequence[int]:
         """Those on which each of its candidates runs."""
-        return self.search_seeds if entry.is_grid else self.seeds
+        return [self.search_offset * entry.is_grid + seed for seed in self.seeds_of(entry)]
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:

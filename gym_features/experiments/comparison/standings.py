@@ -104,7 +104,7 @@ def task_result(store: Runs, plan: Plan, task: Task) -> TaskResult:
     for entry in scores.entries:
         search = scores.search(entry) if entry.is_grid else None
         chosen = entry.candidates[0] if search is None else search.winner
-        final = scores.score(chosen, plan.seeds) if chosen else None
+        final = scores.score(chosen, plan.seeds_of(entry)) if chosen else None
         standings.append(Standing(entry, search, final))
     runs = [run for each in standings if each.final for run in each.final.runs.values()]
     lowest = ((sign * run.curve[-1]).min() for run in runs if run.curve.size)
@@ -112,7 +112,7 @@ def task_result(store: Runs, plan: Plan, task: Task) -> TaskResult:
     for standing in standings:
         own = standing.final.runs if standing.final else {}
         standing.statuses = Counter(run.status for run in own.values())
-        standing.statuses += Counter(missing=len(plan.seeds) - len(own))
+        standing.statuses += Counter(missing=len(plan.seeds_of(standing.entry)) - len(own))
         if standing.statuses["ok"]:
             _measure(standing, own, task, worst)
     standings.sort(key=lambda s: (-s.finished_share, -sign * s.mean.mean if s.mean else 0))

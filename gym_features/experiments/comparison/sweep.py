@@ -42,7 +42,7 @@ class Sweep:
         self.executed = 0
         self._settled = 0  # runs that were stored already
         self._pace: dict[Any, float] = {}  # seconds a run, by key, and for want of that by family
-        self._started: set[tuple[str, int]] = set()
+        self._begun: dict[tuple[str, int], int] = {}  # how many seeds, by key and first seed
 
     def run_candidates(self) -> None:
         for_each = ((entry, self.plan.first_seeds(entry)) for entry in self.plan.entries)
@@ -50,8 +50,8 @@ class Sweep:
 
     def run_winners(self) -> None:
         tasks = [TaskScores(self.store, self.plan, task) for task in self.plan.tasks]
-        winners = [task.search(e).winner for task in tasks for e in task.entries if e.is_grid]
-        self._run((winner.key, self.plan.seeds) for winner in winners if winner)
+        grids = [task.search(entry) for task in tasks for entry in task.entries if entry.is_grid]
+        self._run((s.winner.key, self.plan.seeds_of(s.entry)) for s in grids if s.winner)
         self.show(self.plan.run_count)
 
     def _run(self, wanted: Iterable[tuple[str, Sequence[int]]]) -> None:
@@ -75,11 +75,9 @@ class Sweep:
             work = left
 
     def _missing(self, key: str, seeds: Sequence[int]) -> Batch:
-        missing = []
-        if (key, seeds[0]) not in self._started:  # two contenders may be the same
-            self._started.add((key, seeds[0]))
-            done = self.store.under(key)
-            missing = [s for s in seeds if s not in done or self.retry_failed > done[s].is_ok]
+        begun, done = self._begun.get((key, seeds[0]), 0), self.store.under(key)
+        self._begun[key, seeds[0]] = max(begun, len(seeds))  # two contenders may be the same
+        missing = [s for s in seeds[begun:] if s not in done or self.retry_failed > done[s].is_ok]
         self._settled += len(seeds) - len(missing)
         return Batch(self.setups[key], missing)
 

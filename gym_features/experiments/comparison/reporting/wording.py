@@ -44,9 +44,13 @@ def assignments(parameters: Mapping[str, Any], names: Iterable[str]) -> str:
 
 
 def heading(result: TaskResult, plan: Plan) -> str:
-    task = result.task
-    budget, seeds = counted(task.schedule[-1], task.unit), counted(len(plan.seeds), "seed")
-    return f"{task.name}: {budget}, {seeds}"
+    task, counts = result.task, _seed_counts(result, plan)
+    seeds = f"{counts[0]:,} to " * (len(counts) > 1) + counted(counts[-1], "seed")
+    return f"{task.name}: {counted(task.schedule[-1], task.unit)}, {seeds}"
+
+
+def _seed_counts(result: TaskResult, plan: Plan) -> list[int]:
+    return sorted({len(plan.seeds_of(s.entry)) for s in result.standings} or [len(plan.seeds)])
 
 
 def capital(words: str) -> str:
@@ -130,9 +134,9 @@ def winner(standing: Standing) -> str:
 def cautions(result: TaskResult, plan: Plan) -> list[str]:
     """What a reader must know before trusting the task's figures."""
     lines, standings = [], result.standings
-    if len(plan.seeds) < FEWEST_PAIRS:
+    if (fewest := _seed_counts(result, plan)[0]) < FEWEST_PAIRS:
         lines.append(
-            f"With {counted(len(plan.seeds), 'seed')} the intervals are rough, and there are too "
+            f"With {counted(fewest, 'seed')} the intervals are rough, and there are too "
             f"few to tell contenders apart: use at least {FEWEST_PAIRS}."
         )
     if any(map(is_unfinished, standings)):
