@@ -1,5 +1,6 @@
 """Running a long loop in short stretches, for Ctrl-C, callbacks and the progress bar."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from gym_features.checks import number
+
 _STRETCH_SECONDS = 0.05
 
 
 class Pace:
     """How many steps to run before coming up for air. It adapts to how long they take."""
 
-    def __init__(self) -> None:
-        self.steps = 256
+    def __init__(self, first: int = 256) -> None:
+        self.steps = first
 
     @contextmanager
     def timing(self, steps_made: Callable[[], int]) -> Iterator[None]:
@@ -22,6 +25,21 @@ class Pace:
         yield
         rate = (steps_made() - before) / max(time.perf_counter() - began, 1e-9)
         self.steps = int(min(max(rate * _STRETCH_SECONDS, 1), 64 * self.steps))
+
+
+class Timer:
+    """Tells when so many seconds have passed since it was last started. With None, never."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self.seconds = math.inf if seconds is None else number("callback_seconds", seconds, 0)
+        self.start()
+
+    def start(self) -> None:
+        self._due = time.monotonic() + self.seconds
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
 
 
 def check_callback(callback: Any) -> None:

@@ -1,0 +1,172 @@
+"""Where training went: a sample of the raw observations that an agent has learnt from.
+
+Every observation is noted at first. The gaps then grow with the agent's age, so that the sample
+stays small and a long run spends next to nothing on it. No random number of the agent's is used.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_features.coders.base import Coder, active_count
+from gym_features.coders.layout import Layout
+from gym_features.envs.appearance import Appearance
+from gym_features.jit import compiled, records
+from gym_features.wrappers.interface import Interface
+from gym_features.wrappers.stack import is_coding, is_vector, layers, own_attribute
+
+MAX_SIZE = 512  # of an observation. Of larger ones, which are pictures, nothing is noted
+_NUMBERS, _SAVED_NUMBERS = 2**19, 2**15
+# The gap grows by one each time that observations to fill this part of the notebook have passed.
+_PARTS = 12
+_NEVER = 2**62
+
+
+@compiled
+class Notebook(NamedTuple):
+    tally: np.ndarray
+    points: np.ndarray
+
+    def note(self, point: np.ndarray) -> None:
+        """Call this with every point. Most calls only count."""
+        tally = self.tally[0]
+        tally["wait"] -= 1
+        if tally["wait"] < 0 and tally["count"] < len(self.points):
+            for index in range(self.points.shape[1]):
+                self.points[tally["count"], index] = point[index]
+            tally["count"] += 1
+            self.skip()
+
+    def skip(self) -> None:
+        """Gaps vary, since a fixed one could fall in step with the task."""
+        tally = self.tally[0]
+        usual = tally["seen"] * _PARTS // len(self.points)
+        tally["wait"] = int((tally["count"] * 0.6180339887) % 1 * (2 * usual + 1))
+        tally["seen"] += tally["wait"] + 1
+
+
+@compiled
+class Noting(NamedTuple):
+    """A coder's kernel that also notes the points that it is given."""
+
+    coder: Any
+    notebook: Notebook
+
+    def activate(self, point: np.ndarray, rows: np.ndarray, values: np.ndarray) -> int:
+        self.notebook.note(point)
+        return self.coder.activate(point, rows, values)
+
+    def active_count(self, count: int) -> int:
+        return active_count(self.coder, count)
+
+
+class Visits:
+    """Every agent keeps one as `visits`, and saves it. The pictures are shaded by it.
+
+    Attributes:
+        layout: That of the observations before any coding.
+        notebook: For a kernel to note points in.
+    """
+
+    def __init__(self, interface: Interface) -> None:
+        coder = self._coder = interface.coder
+        self.layout = coder.layout if coder else Layout(interface.observation_space, np.inf)
+        self._is_coded, self._appearance = interface.is_coded, Appearance()
+        self.notebook = _new_notebook(self.layout.size)
+
+    @property
+    def points(self) -> np.ndarray:
+        """The sample, as flat rows. Rows that lie close together are merged."""
+        return _thinned(self._noted(), _SAVED_NUMBERS)
+
+    def noting(self, coder: Coder) -> Noting:
+        """The kernel of `coder`, for a loop that learns. Only raw observations are noted."""
+        return Noting(coder.kernel, self.notebook if coder is self._coder else _new_notebook(0))
+
+    def watch(self, env: Any, observations: Any = None) -> None:
+        """For a loop in Python: `env` has just emitted these, one observation or a batch."""
+        tally = self.notebook.tally
+        if tally["wait"][0] > 0:
+            tally["wait"] -= 1
+        elif (raw := _beneath_coding(env) if self._is_coded else observations) is not None:
+            is_flat = isinstance(raw, np.ndarray)  # as pictures are, in any order of their axes
+            self.add(raw.reshape(-1, self.layout.size) if is_flat else self.layout.points(raw)[0])
+            self.notebook.skip()
+
+    def add(self, points: np.ndarray) -> None:
+        """Note all of these flat raw observations, such as those of a log."""
+        tally, rows = self.notebook
+        if not len(rows):
+            return
+        if (start := tally["count"][0]) + len(points) > len(rows):
+            start, points = 0, _thinned(np.vstack([self._noted(), points]), _SAVED_NUMBERS)
+        with np.errstate(over="ignore"):
+            rows[start : start + len(points)] = points
+        tally["count"] = start + len(points)
+
+    def appearance(self, agent: Any) -> Appearance:
+        """How the agent's task is drawn. That is remembered for when it has no environment."""
+        if agent.env is not None:
+            self._appearance = Appearance.of(agent.env, agent.interface)
+        return self._appearance
+
+    def saved(self, agent: Any) -> dict[str, np.ndarray]:
+        notes = {"seen": self.notebook.tally["seen"].item(), **self.appearance(agent)._asdict()}
+        text = np.frombuffer(json.dumps(notes).encode(), np.uint8)
+        return {"visits.points": self.points, "visits.notes": text}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """The inverse of `saved`, for a new agent. An older file has none of it."""
+        if "visits.points" in arrays:
+            notes = json.loads(arrays["visits.notes"].tobytes())
+            self.notebook.tally["seen"] = np.clip(notes.pop("seen"), 0, 2**50)
+            self._appearance = Appearance(**notes)
+            self.add(arrays["visits.points"].reshape(-1, self.layout.size))
+
+    def _noted(self) -> np.ndarray:
+        return self.notebook.points[: self.notebook.tally["count"][0]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"notebook": (self.notebook.tally, self._noted())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        tally, points = state["notebook"]
+        vars(self).update(state, notebook=_new_notebook(state["layout"].size))
+        self.notebook.tally[:], self.notebook.points[: len(points)] = tally, points
+
+
+def _new_notebook(size: int) -> Notebook:
+    rows = _NUMBERS // size if 0 < size <= MAX_SIZE else 0
+    tally = records(1, wait=int, count=int, seen=int)
+    tally["wait"] = 0 if rows else _NEVER
+    return Notebook(tally, np.empty((rows, size), np.float32))
+
+
+def _beneath_coding(env: Any) -> Any:
+    """The latest raw observation of a coded environment, or those of a vector's members."""
+    for layer in layers(env):
+        if is_coding(layer):
+            return own_attribute(layer, "raw_observation")
+        if is_vector(layer) and layer.unwrapped is layer:
+            members = list(layer.get_attr("raw_observation"))
+            return members if isinstance(members[0], dict | tuple) else np.array(members)
+    return None
+
+
+def _thinned(points: np.ndarray, numbers: int) -> np.ndarray:
+    """One of the points in each cell, of the finest grid that leaves at most so many numbers."""
+    points = points[np.isfinite(points).all(axis=1)]
+    size = points.shape[1]
+    most, mixing = max(numbers // size, 256), np.random.default_rng(0).integers(2**62, size=size)
+    if not len(points):
+        return points
+    # Far outliers must not set the size of the cells.
+    low, high = np.quantile(points, [0.001, 0.999], axis=0)
+    units = np.clip((points - low) / np.where(high > low, high - low, 1), -1e6, 1e6)
+    for cells in (2**24, 1024, 256, 128, 64, 32, 16, 8):
+        first = np.unique(np.floor(units * cells).astype(np.int64) @ mixing, return_index=True)[1]
+        if len(first) <= most:
+            break
+    return points[np.sort(first[:most])]  # they are in the order of a hash
