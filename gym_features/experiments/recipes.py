@@ -22,7 +22,8 @@ from gym_features.experiments.untuned import USUAL_STEPS, Untuned
 from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.bounds import BoundedActions
 from gym_features.wrappers.coding import coding_for
-from gym_features.wrappers.stack import first_altering
+from gym_features.wrappers.restarts import Restarts
+from gym_features.wrappers.stack import first_altering, layers, own_attribute
 
 # Settings of the wrappers between an environment and its coding.
 _ADAPTING = ("history", "action_bounds", "action_levels")
@@ -108,6 +109,11 @@ class Recipe:
                 raise ValueError(f"action_bounds must be [low, high], not {self.action_bounds!r}.")
             env = BoundedActions(env, *self.action_bounds)
         return env if self.action_levels is None else DiscreteActions(env, self.action_levels)
+
+    def restarting(self, env: gym.Env) -> gym.Env:
+        """An environment from `gym.make`, to learn in. An untuned task gets a time limit."""
+        has_limit = any(own_attribute(layer, "_max_episode_steps") for layer in layers(env))
+        return env if has_limit or "tuned" in self.origins.values() else Restarts(env, self.steps)
 
     def coded(self, env: gym.Env) -> gym.Env:
         """An environment from `gym.make`, as the agent sees it."""

@@ -87,7 +87,7 @@ class Log:
         self._plan()
 
     def _plan(self) -> None:
-        gap = self._total // _ROWS if self._total else max(100, self._latest // 50)
+        gap = int(self._total) // _ROWS if self._total else max(100, self._latest // 50)
         self.next_step = self._latest + max(gap, 1)
         self._timer.start()
 

@@ -20,8 +20,12 @@ _CURE = (
 )
 
 
-def masks_needed() -> ValueError:
-    return ValueError(
+class MasksNeeded(ValueError):
+    pass
+
+
+def masks_needed() -> MasksNeeded:
+    return MasksNeeded(
         "The agent learnt with action masks, and cannot tell from the observation which actions "
         f"are legal. {_CURE}"
     )
