@@ -29,6 +29,7 @@ class AccessControlEnv(CompiledEnv):
     """
 
     metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
+    observation_names, action_names = ("4 * free + priority",), ("reject", "accept")
 
     def __init__(
         self, servers: int = 10, free_chance: float = 0.06, render_mode: str | None = None

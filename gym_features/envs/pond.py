@@ -1,7 +1,9 @@
 """A fish in a pond: a small continuous task whose values are worth drawing."""
 
+import functools
+import itertools
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -10,10 +12,14 @@ from gym_features.checks import float_array, number
 from gym_features.envs.compiled.env import CompiledEnv
 from gym_features.jit import Record, compiled
 
+if TYPE_CHECKING:
+    from gym_features.envs.canvas import Canvas
+
 STROKE = 0.05
 # Each action's direction (x, y): up, right, down, left.
 DIRECTIONS = ((0.0, 1.0), (1.0, 0.0), (0.0, -1.0), (-1.0, 0.0))
 WATER_REWARD, REED_REWARD, FOOD_REWARD, PIKE_REWARD = -1.0, -10.0, 50.0, -100.0
+_BANK = 0.04  # its width in the picture
 
 Point = tuple[float, float]
 
@@ -92,6 +98,7 @@ class PondEnv(CompiledEnv):
     """
 
     metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
+    observation_names, action_names = ("x", "y"), ("up", "right", "down", "left")
 
     def __init__(
         self,
@@ -112,9 +119,9 @@ class PondEnv(CompiledEnv):
         )
 
     def picture(self) -> np.ndarray:
-        from gym_features.envs.pond_picture import draw_pond
-
-        return draw_pond(self.dynamics, self.state)
+        fish, canvas = self.state, _scenery(self.dynamics._replace(start=(0.0, 0.0))).copy()
+        _draw_fish(canvas, (fish.x, fish.y), DIRECTIONS[fish.heading], 0.028, "#f07f1a")
+        return canvas.array()
 
 
 def _checked_start(pond: Pond, start: Any) -> Point:
@@ -124,3 +131,38 @@ def _checked_start(pond: Pond, start: Any) -> Point:
             f"start must be (x, y), each from 0 to 1, and not at the food or the pike: {start!r}."
         )
     return float(point[0]), float(point[1])
+
+
+@functools.lru_cache(maxsize=4)
+def _scenery(pond: Pond) -> "Canvas":
+    from gym_features.envs.canvas import Canvas  # Pillow is imported only to draw
+
+    canvas = Canvas((480, 480), (-_BANK, -_BANK), (1 + _BANK, 1 + _BANK), "#d9c9a0")
+    canvas.rectangle((0, 0), (1, 1), "#bfe0f2")
+    for x, y in itertools.product(np.linspace(0.05, 0.95, 10), repeat=2):
+        tail, flow = complex(x, y), complex(*pond.flow(x, y))
+        arrow = [tail + flow * part for part in (-1, 1, 0.4 + 0.3j, 1, 0.4 - 0.3j)]
+        canvas.line([(point.real, point.imag) for point in arrow], "#7fb4d6", 1.5)
+    for bed in REEDS:
+        _draw_patch(canvas, bed, "#8fbf7a", "reeds")
+    _draw_patch(canvas, FOOD, "#f7dc6f", "food")
+    _draw_patch(canvas, PIKE, "#e89a94", "")
+    _draw_fish(canvas, (PIKE.x - 0.015, PIKE.y + 0.02), (-1.0, 0.0), 0.055, "#4a5548")
+    canvas.text((PIKE.x, PIKE.y - 0.048), "pike", "#30363f", 15)
+    return canvas
+
+
+def _draw_patch(canvas: "Canvas", patch: Patch, color: str, label: str) -> None:
+    canvas.ellipse((patch.x, patch.y), (patch.half_width, patch.half_height), color)
+    canvas.text((patch.x, patch.y), label, "#30363f", 15)
+
+
+def _draw_fish(canvas: "Canvas", center: Point, heading: Point, size: float, color: str) -> None:
+    def placed(outline: np.ndarray) -> list[Point]:
+        points = complex(*center) + size * complex(*heading) * outline
+        return list(zip(points.real, points.imag, strict=True))
+
+    angles = np.linspace(0, 2 * np.pi, 24)
+    canvas.polygon(placed(np.cos(angles) + 0.5j * np.sin(angles)), color)
+    canvas.polygon(placed(np.array([-0.7, -1.6 + 0.55j, -1.6 - 0.55j])), color)
+    canvas.ellipse(placed(np.array([0.55 + 0.12j]))[0], size / 8, "white")

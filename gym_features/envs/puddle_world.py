@@ -58,6 +58,7 @@ class PuddleWorldEnv(CompiledEnv):
     """
 
     metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
+    observation_names, action_names = ("x", "y"), ("up", "right", "down", "left")
 
     def __init__(self, noise: float = 0.01, render_mode: str | None = None) -> None:
         super().__init__(

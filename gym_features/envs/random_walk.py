@@ -57,6 +57,7 @@ class RandomWalkEnv(CompiledEnv):
     """
 
     metadata = {"render_modes": ["rgb_array", "human", "ansi"], "render_fps": 8}  # noqa: RUF012
+    observation_names, action_names = ("state",), ("left", "right")
 
     def __init__(self, size: int = 1000, jump: int = 100, render_mode: str | None = None) -> None:
         size, jump = (
