@@ -1,7 +1,6 @@
 """The commands `compare` and `report`."""
 
 import gc
-import importlib
 import sys
 import warnings
 from pathlib import Path
@@ -35,7 +34,6 @@ def compare(
     ] = False,
 ) -> None:
     """Run agents over tasks, grids and seeds, and report which is better. Stored runs are kept."""
-    _load_libraries()
     from gym_features.experiments import comparison
 
     # joblib replaces a worker that has grown, as by importing torch, between two runs.
@@ -62,29 +60,14 @@ def compare(
 
 def report(folder: Annotated[Path, Argument(help="A folder that compare wrote.")]) -> None:
     """Print the stored results, finished or not, and write the tables and report.html again."""
-    _load_libraries()
     from gym_features.experiments import comparison
 
     _show(comparison.report(folder))
 
 
-def _load_libraries() -> None:
-    """Import what a report needs, and keep it out of the garbage collector's sight for good.
-
-    Going through those objects again and again costs most of a second, some of it on a run's clock.
-    """
-    gc.disable()
-    try:
-        importlib.import_module("gym_features.experiments.comparison.reporting.page")
-        importlib.import_module("scipy.special")
-        gc.freeze()
-    finally:
-        gc.enable()
-
-
 def _show(found: "Comparison") -> None:
     from gym_features.experiments.comparison.store import CURVES_FILE, PAGE_FILE, TABLE_FILE
 
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.freeze()  # or Python's exit would go through all of matplotlib's objects
     Console(width=None if sys.stdout.isatty() else 140).print(found, crop=False)
     typer.echo(f"Saved {found.folder / PAGE_FILE}, with {TABLE_FILE} and {CURVES_FILE} beside it")

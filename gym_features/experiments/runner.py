@@ -10,12 +10,13 @@ import time
 import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, wait
+from contextlib import contextmanager, suppress
+from multiprocessing import connection
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 import cloudpickle
-from joblib import Parallel, delayed, parallel_config
-from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 Case = TypeVar("Case")
@@ -23,6 +24,7 @@ Case = TypeVar("Case")
 Results = Generator[tuple[Case, T | None], None, None]
 # Yields what finishes, and returns the cases that were under way where a worker died.
 Attempt = Generator[tuple[Case, T], None, list[Case]]
+Pool = Callable[[Callable[[Any], Any], Iterable[Any]], Results[Any, Any]]
 
 # Enough waiting work for a cluster that scales with demand to ask for more workers.
 _CLUSTER_BACKLOG = 32
@@ -33,17 +35,61 @@ _dask_thread = threading.local()
 
 def run_each(job: Callable[[Case], T], cases: Sequence[Case]) -> list[T]:
     """`job(case)` for each case, in order. A single one runs here, and spares starting workers."""
+    from joblib import Parallel, delayed
+
     return Parallel(1 if len(cases) == 1 else -1, **_tied_to_us())(map(delayed(job), cases))
 
 
 def run_on_cores(
-    job: Callable[[Case], T], cases: Iterable[Case], workers: int = -1, crew: str = ""
+    job: Callable[[Case], T], cases: Iterable[Case], workers: int, crew: str = ""
 ) -> Results[Case, T]:
     """Cases are drawn only as workers are about to need them. One worker means this process.
 
     Workers are kept from call to call for as long as `crew` is the same.
     """
+    if workers == 1:
+        return ((case, job(case)) for case in cases)
     return _blaming(functools.partial(_attempt_on_cores, job, workers, crew), cases)
+
+
+@contextmanager
+def forked_pool(workers: int, crew: str) -> Iterator[Pool]:
+    """`run_on_cores` on copies of this process, which need not import anything first.
+
+    The process must have one thread, and no library that a fork would upset. If anything goes wrong
+    in a copy, ordinary workers take over.
+    """
+    context, pipes, copies = multiprocessing.get_context("fork"), [], []
+
+    def end_copies() -> None:
+        pipes.clear()
+        for copy in copies:
+            copy.kill()
+            copy.join()
+
+    def attempt(job: Callable[[Case], T], cases: Iterator[Case]) -> Attempt[Case, T]:
+        if not pipes:
+            return (yield from _attempt_on_cores(job, workers, crew, cases))
+        if suspects := (yield from _attempt_through(pipes, job, cases)):
+            end_copies()
+        return suspects
+
+    try:
+        for _ in range(workers):
+            ours, theirs = context.Pipe()
+            with theirs:
+                (copy := context.Process(target=_serve, args=(theirs, *_lifeline()))).start()
+            pipes.append(ours)
+            copies.append(copy)
+        yield lambda job, cases: _blaming(functools.partial(attempt, job), cases)
+    finally:
+        end_copies()
+
+
+def core_count() -> int:
+    from joblib import cpu_count  # which takes a while, and is not needed for one worker
+
+    return cpu_count()
 
 
 def run_where_quicker(job: Callable[[Case], T], cases: Iterable[Case]) -> Results[Case, T]:
@@ -54,7 +100,7 @@ def run_where_quicker(job: Callable[[Case], T], cases: Iterable[Case]) -> Result
         yield case, job(case)
         spent += min(time.process_time() - began, _SECONDS_TO_START_WORKERS)  # it may have compiled
         if spent > 2.5 * _SECONDS_TO_START_WORKERS:
-            yield from run_on_cores(job, remaining)
+            yield from run_on_cores(job, remaining, core_count())
 
 
 def run_on_cluster(
@@ -80,6 +126,8 @@ def _blaming(
 def _attempt_on_cores(
     job: Callable[[Case], T], workers: int, crew: str, cases: Iterator[Case]
 ) -> Attempt[Case, T]:
+    from joblib import Parallel, delayed, parallel_config
+
     under_way: dict[int, Case] = {}
 
     def calls() -> Iterator[Any]:
@@ -100,6 +148,37 @@ def _attempt_on_cores(
 
 def _numbered(job: Callable[[Case], T], number: int, case: Case) -> tuple[int, T]:
     return number, job(case)
+
+
+def _attempt_through(
+    pipes: list[Any], job: Callable[[Case], T], cases: Iterator[Case]
+) -> Attempt[Case, T]:
+    under_way: dict[Any, Case] = {}
+
+    def occupy(pipe: Connection) -> None:
+        for case in itertools.islice(cases, 1):
+            under_way[pipe] = case
+            with suppress(OSError):  # reading from it will fail too
+                pipe.send((job, case))
+
+    for pipe in pipes:
+        occupy(pipe)
+    with suppress(EOFError, OSError):
+        while under_way:
+            pipe = connection.wait(under_way)[0]
+            result, case = pipe.recv(), under_way.pop(pipe)
+            occupy(pipe)
+            yield case, result
+    return list(under_way.values())
+
+
+def _serve(pipe: Connection, lifeline: Connection, parents_end: Connection) -> None:
+    parents_end.close()
+    _follow(lifeline, "")
+    with threadpool_limits(1), suppress(Exception):
+        while True:
+            job, case = pipe.recv()
+            pipe.send(job(case))
 
 
 def _attempt_on_cluster(
@@ -132,6 +211,7 @@ def _attempt_on_cluster(
 def _in_own_process(call: bytes, crew: str) -> Any:
     """A Dask worker's threads share its clock and its random numbers, and cannot be stopped."""
     from distributed import get_worker
+    from joblib.externals.loky import ProcessPoolExecutor
 
     if getattr(_dask_thread, "crew", None) != crew:
         multiprocessing.current_process().daemon = False  # or it may start no process

@@ -111,7 +111,7 @@ class Plodder:
 
     def learn(self, steps):
         for _ in range(steps):
-            if self.env.step(self.action)[2]:
+            if any(self.env.step(self.action)[2:4]):
                 self.env.reset()
 
     def predict(self, observation, state=None, episode_start=None, deterministic=False):

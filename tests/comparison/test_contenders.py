@@ -79,6 +79,7 @@ def test_a_winner_is_handed_to_train():
     assert gf.load("run").episode_returns.mean() == winner.returns[0]
 
 
+@pytest.mark.plain
 def test_every_contender_obeys_a_method_that_gives_masks():
     ramp = {"id": "compare_toys:Ramp-v0", "arguments": {"actions": 3, "legal": [0, 1, 0]}}
     experiment = {"envs": {"ramp": ramp}, "agents": ["q-learning", "random"], "steps": 40, **QUICK}
@@ -242,3 +243,26 @@ def test_cloning_and_dagger_copy_a_saved_expert_whose_content_is_a_setting():
 def test_cloning_with_no_expert_is_refused_before_anything_runs():
     with pytest.raises(ValueError, match="There is no expert"):
         gf.compare({"envs": ["MountainCar-v0"], "agents": ["bc"], "steps": 9, **QUICK}, "out")
+
+
+@pytest.mark.plain
+def test_a_task_with_no_end_is_restarted_for_every_contender_but_not_online(monkeypatch):
+    from compare_toys import Ramp
+
+    reset, lengths = Ramp.reset, []
+
+    def noting(self, *, seed=None, options=None):
+        lengths.append(-1 - getattr(self, "left", -1))
+        return reset(self, seed=seed)
+
+    def restarts(agent, measure):
+        lengths.clear()
+        envs = {"ramp": {"id": "compare_toys:Ramp-v0", "arguments": {"length": -1}}}
+        experiment = {"envs": envs, "agents": [agent], "steps": 950, "measure": measure, **QUICK}
+        gf.compare(experiment | {"max_episode_steps": 1, "tuned": False}, "out", workers=1)
+        return [length for length in lengths if length > 1]
+
+    monkeypatch.setattr(Ramp, "reset", noting)
+    for agent in ("sarsa", "compare_toys:Plodder"):
+        assert restarts(agent, "greedy") == [501, 200, 200]
+    assert restarts("sarsa", "online") == []

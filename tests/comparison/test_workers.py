@@ -92,6 +92,7 @@ def assert_same_as_one_worker():
     pd.testing.assert_frame_equal(outcomes("out"), outcomes("alone"), check_exact=True)
 
 
+@pytest.mark.slow
 def test_after_ctrl_c_and_a_kill_the_same_command_does_only_what_is_missing(start):
     write_experiment(pause=0.1)
     interrupted = start(*COMPARE, "--workers", "2")
@@ -113,6 +114,33 @@ def test_after_ctrl_c_and_a_kill_the_same_command_does_only_what_is_missing(star
     assert f"Made {30 - kept} of the experiment's 30 runs" in result.output
     assert 0 < kept < stored_count() == 30
     assert_same_as_one_worker()
+
+
+FORKING = """
+import os, signal, time
+from gym_features.experiments.runner import forked_pool
+
+def job(case):
+    return os._exit(1) if case == "die" else os.getpid()
+
+with forked_pool(2, "crew") as pool:
+    print(*{pid for _, pid in pool(job, range(6))})
+    print(*sorted(f"{case}:{bool(pid)}" for case, pid in pool(job, ["a", "die", "b", "c"])))
+with forked_pool(2, "crew") as pool:
+    print(*{pid for _, pid in pool(job, range(2))}, flush=True)
+    next(pool(time.sleep, [1000, 0]))
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are workers forked")
+def test_forked_workers_share_the_work_survive_a_death_and_end_with_their_parent(start):
+    Path("forking.py").write_text(FORKING)
+    output = start("forking", stderr=subprocess.DEVNULL).stdout
+    first, outcomes, last = (output.readline().split() for _ in range(3))
+    assert (len(first), outcomes) == (2, ["a:True", "b:True", "c:True", "die:False"])
+    wait_for(lambda: all(has_ended(int(pid)) for pid in [*first, *last]))
 
 
 def test_workers_leave_ctrl_c_to_the_command():
@@ -142,6 +170,16 @@ def test_real_agents_give_the_same_on_any_number_of_workers(monkeypatch):
     assert len(set(one.returns.values())) > 3
 
 
+def test_the_commands_own_workers_give_the_same_as_one(start):
+    text = 'envs = ["MountainCar-v0"]\nseeds = 6\ntraining_episodes = 60\nmeasure = "online"\n'
+    Path("experiment.toml").write_text(text + "tuned = false\nagents.sarsa.learning_rate = 0.7")
+    alone = gf.compare("experiment.toml", "alone", workers=1)["MountainCar-v0", "sarsa"].returns
+    output, _ = start(*COMPARE, "--workers", "2").communicate()
+    assert gf.report("out")["MountainCar-v0", "sarsa"].returns == alone, output
+    assert len(set(alone.values())) > 3
+
+
+@pytest.mark.slow
 def test_a_cluster_with_no_shared_folder_survives_the_loss_of_a_worker(start, lab):
     local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
     homes = [lab / name for name in ("scheduler", "first", "second")]

@@ -1,7 +1,9 @@
 """Comparing agents over tasks, grids and seeds: `compare` runs an experiment, `report` shows it."""
 
+import importlib
 import io
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +29,7 @@ from gym_features.experiments.comparison.store import (
     Store,
 )
 from gym_features.experiments.comparison.sweep import Sweep, open_pool
-from gym_features.experiments.runner import run_where_quicker
+from gym_features.experiments.runner import core_count, run_where_quicker
 from gym_features.storage import PathLike
 
 if TYPE_CHECKING:  # workers import this package too, and need no matplotlib
@@ -144,7 +146,7 @@ def compare(
         raise ValueError("A scheduler brings its own workers. Give workers or scheduler, not both.")
     if isinstance(scheduler, str) and not scheduler.strip():
         raise ValueError("The scheduler's address is empty. Give one like tcp://127.0.0.1:8786.")
-    processes = -1 if workers is None else whole_number("workers", workers, 1, _MAX_WORKERS)
+    workers = whole_number("workers", core_count() if workers is None else workers, 1, _MAX_WORKERS)
     retry_failed = flag("retry_failed", retry_failed)
     description = describe(experiment)
     store = Store(Path("results", description.name) if out is None else Path(out))
@@ -152,9 +154,12 @@ def compare(
     checked = check_experiment(description, store, seeds, steps)
     store.write_plan(checked.plan)
     with (
-        open_pool(checked, processes, scheduler) as pool,
+        open_pool(checked, workers, scheduler) as pool,
+        ThreadPoolExecutor(1) as meanwhile,
         progress_shown(progress_bar, checked.plan.run_count, "Runs") as show,
     ):
+        if workers > 1:  # or else it would count as the time of a run
+            meanwhile.submit(_import_for_report)
         sweep = Sweep(checked, store, pool, retry_failed, show)
         sweep.run_candidates()
         sweep.run_winners()
@@ -176,6 +181,11 @@ def study(experiment: PathLike | Mapping[str, Any], seeds: Iterable[int]) -> dic
     Sweep(checked, runs, run_where_quicker).run_candidates()
     scores = TaskScores(runs, checked.plan, task)
     return {entry.label: scores.search(entry) for entry in scores.entries}
+
+
+def _import_for_report() -> None:
+    for name in (f"{__name__}.reporting.page", "matplotlib.backends.backend_svg", "scipy.special"):
+        importlib.import_module(name)
 
 
 def _report(store: Store, plan: Plan, executed: int = 0) -> Comparison:

@@ -140,18 +140,20 @@ def _baseline_settings(
     }
 
 
-def build(kind: str, recipe: Recipe, seed: int, new_env: Callable[[], gym.Env]) -> Any:
+def build(
+    kind: str, maker: Any, settings: dict[str, Any], seed: int, new_env: Callable[[], gym.Env]
+) -> Any:
     """An untrained contender. `new_env` gives it coded environments."""
     if kind == "sb3":
-        return zoo.make_model(recipe.agent, new_env, seed, **recipe.agent_settings)
+        return zoo.make_model(maker, new_env, seed, **settings)
     env = new_env()
     if kind != "ours":
         env.reset(seed=seed)
         env.action_space.seed(seed)
-    agent = recipe.agent(env=env, seed=seed, **recipe.agent_settings)
+    agent = maker(env=env, seed=seed, **settings)
     if kind == "other":
         _check_verbs(agent)
-    elif imitates(kind, recipe.agent):
+    elif imitates(kind, maker):
         Teacher(agent.expert, env)  # checks that there is an expert, as `learn` would later
     return agent
 

@@ -217,6 +217,9 @@ class _Checker:
         time_limit = task.arguments.get("max_episode_steps") or sample.spec.value.max_episode_steps
         longest = max(time_limit or 0, task.judging.max_episode_steps or 0) or DEFAULT_MAX_STEPS
         step_limit = task.steps or longest * task.schedule[-1]
+        # The other measures score the task as it is played, and a restart would end an episode.
+        may_restart = task.judging.measure == "greedy" and not task.training_episodes
+        env = sample.untuned.env
         for named in grid.grid_points(table):
             with seeded_globals(0):  # settings may come from random play
                 recipe, origins = contenders.resolve(
@@ -231,6 +234,7 @@ class _Checker:
                 task.training_episodes,
                 step_limit,
                 str(self.folder),
+                may_restart and recipe.restarting(env) is not env,
             )
             if setup.key not in self.setups and not self.store.under(setup.key):
                 check_setup(setup)

@@ -43,10 +43,14 @@ class Setup:
     training_episodes: int | None
     step_limit: int
     folder: str  # where the user's modules may be
+    restarts: bool  # whether learning gets a time limit that the task lacks
 
     def recipe(self) -> Recipe:
-        """With settings of its own, which its run may change."""
         return Recipe(**mapped(self.described, _opened))
+
+    def agent_settings(self) -> dict[str, Any]:
+        """A run's own, which it may change."""
+        return mapped(self.described["agent_settings"], _opened)
 
     @functools.cached_property
     def schedule(self) -> list[int]:
@@ -81,6 +85,8 @@ class Setup:
             "step_limit": self.step_limit,
             "code": self.code,
         }
+        # For other contenders that follows from the task. For ours, also from what was tuned.
+        described |= {"restarts": self.restarts} if self.kind == "ours" else {}
         return json.loads(json.dumps(described), parse_float=_number)
 
     @functools.cached_property

@@ -128,9 +128,10 @@ class Store(Runs):
     def add(self, key: str, settings: dict[str, Any], records: list[dict[str, Any]]) -> None:
         super().add(key, settings, records)
         shared = {"format": FORMAT, "version": FORMAT_VERSION, "key": key, "settings": settings}
+        ending = f", {json.dumps(shared)[1:]}\n"  # most of each line, so it is encoded only once
         name = f"{records[0]['seed']}-{uuid.uuid4().hex[:12]}.jsonl"
         with atomic_write(self._shelf(key) / name) as file:
-            file.writelines(f"{json.dumps(record | shared)}\n".encode() for record in records)
+            file.write("".join(json.dumps(record)[:-1] + ending for record in records).encode())
 
     def _shelf(self, key: str) -> Path:
         if not key.isalnum():

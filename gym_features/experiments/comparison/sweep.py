@@ -1,6 +1,9 @@
 """Running whatever a plan still lacks, here or on a cluster, and storing it."""
 
 import functools
+import math
+import sys
+import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,15 +18,14 @@ from gym_features.experiments.comparison.user_code import is_users, source_file
 from gym_features.experiments.comparison.worker import (
     HAND_IN_SECONDS,
     Batch,
-    Finished,
     lost_run,
+    needs_only_us,
     run_batch,
 )
-from gym_features.experiments.runner import Results, run_on_cluster, run_on_cores
+from gym_features.experiments.runner import Pool, forked_pool, run_on_cluster, run_on_cores
 from gym_features.lazy import import_optional
 
 _LARGEST_BATCH = 200
-Pool = Callable[[Callable[[Batch], Finished], Iterable[Batch]], Results[Batch, Finished]]
 
 
 class Sweep:
@@ -81,14 +83,16 @@ class Sweep:
         self._settled += len(seeds) - len(missing)
         return Batch(self.setups[key], missing)
 
-    def _portioned(self, work: Iterable[Batch]) -> Iterator[Batch]:
+    def _portioned(self, work: list[Batch]) -> Iterator[Batch]:
+        """Batches shrink towards the end, so that the workers finish together."""
+        left = sum(len(batch.seeds) for batch in work)
         for setup, seeds in work:
             start = 0
             while start < len(seeds):
                 pace = self._pace.get(setup.key) or self._pace.get(setup.family, HAND_IN_SECONDS)
-                size = min(max(int(HAND_IN_SECONDS / 3 / pace), 1), _LARGEST_BATCH)
-                yield Batch(setup, seeds[start : start + size])
-                start += size
+                size = math.ceil(min(HAND_IN_SECONDS / 3 / pace, _LARGEST_BATCH, left / 3))
+                yield (batch := Batch(setup, seeds[start : start + size]))
+                start, left = start + size, left - len(batch.seeds)
 
 
 @contextmanager
@@ -98,7 +102,11 @@ def open_pool(experiment: Experiment, workers: int, scheduler: Any) -> Iterator[
     crew = uuid.uuid4().hex  # old workers would have the user's code as it was then
     if scheduler is None:
         crew = str(Path.cwd()) if all(setup.is_stock for setup in setups) else crew
-        yield functools.partial(run_on_cores, workers=workers, crew=crew)
+        if workers > 1 and _may_fork() and all(map(needs_only_us, setups)):
+            with forked_pool(workers, crew) as pool:
+                yield pool
+        else:
+            yield functools.partial(run_on_cores, workers=workers, crew=crew)
         return
     with _connected(scheduler) as client:
         for name in filter(is_users, {name for setup in setups for name in setup.code}):
@@ -107,6 +115,10 @@ def open_pool(experiment: Experiment, workers: int, scheduler: Any) -> Iterator[
         if not client.nthreads():
             warnings.warn("The scheduler has no workers yet. Waiting for them.", stacklevel=1)
         yield functools.partial(run_on_cluster, client=client, crew=crew)
+
+
+def _may_fork() -> bool:
+    return sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules
 
 
 def _connected(scheduler: Any) -> Any:

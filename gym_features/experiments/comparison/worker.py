@@ -73,6 +73,16 @@ def check_setup(setup: Setup) -> None:
         bench.build(0, Progress(setup), cleanup)
 
 
+def needs_only_us(setup: Setup) -> bool:
+    """Whether its runs use no code but ours and that of Gymnasium's own simple tasks."""
+    return setup.is_stock and _is_forgetful(setup)
+
+
+def _is_forgetful(setup: Setup) -> bool:
+    is_simple = setup.spec.is_stock and str(setup.spec.value.entry_point).startswith(_FORGETFUL)
+    return is_simple and contenders.is_linear(setup.described["agent"].value)
+
+
 def lost_run(seed: int) -> dict[str, Any]:
     """The record of a run that took its worker down with it."""
     error = "The worker's process died, again on a retry. It may have run out of memory."
@@ -100,12 +110,7 @@ class _Bench:
         self.setup, self.recipe, spec = setup, setup.recipe(), setup.spec.value
         gym.registry[spec.id] = spec
         self.is_linear = contenders.is_linear(self.recipe.agent)
-        self.shares_envs = (
-            self.is_linear
-            and str(spec.entry_point).startswith(_FORGETFUL)
-            and setup.spec.is_stock
-            and isinstance(self.recipe.coder, str)
-        )
+        self.shares_envs = _is_forgetful(setup) and isinstance(self.recipe.coder, str)
         self.seeds_globals = not (self.is_linear and setup.is_stock)
         settings = {name: each for name, each in setup.settings.items() if name != "agent_settings"}
         shaping = [setup.settings["agent_settings"].get(name) for name in _SHAPING_VALUES]
@@ -146,7 +151,9 @@ class _Bench:
 
         if self.seeds_globals:
             cleanup.enter_context(seeded_globals(seed))
-        agent = contenders.build(self.setup.kind, self.setup.recipe(), seed, new_env)
+        agent = contenders.build(
+            self.setup.kind, self.recipe.agent, self.setup.agent_settings(), seed, new_env
+        )
         if hasattr(agent, "close"):
             cleanup.callback(agent.close)
         return agent, envs[0].unwrapped
@@ -160,11 +167,15 @@ class _Bench:
     def _environment(
         self, purpose: str, cleanup: ExitStack, log: Progress | None = None
     ) -> gym.Env:
+        restarts = self.setup.restarts and purpose == "learning"
+
         def make() -> gym.Env:
             env = make_env(self.recipe.env, self.recipe.env_arguments)
+            env = self.recipe.restarting(env) if restarts else env
             return self.recipe.coded(Logged(env, log) if log else env)
 
-        return self._keep(purpose, make) if self.shares_envs else cleanup.enter_context(make())
+        is_shared = self.shares_envs and not restarts  # which remember what they have seen
+        return self._keep(purpose, make) if is_shared else cleanup.enter_context(make())
 
     def _keep(self, purpose: str, make: Callable[[], Any]) -> Any:
         if purpose not in _kept or _kept[purpose][0] != self.task_text:
