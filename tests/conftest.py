@@ -1,5 +1,5 @@
+import gc
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,13 +19,31 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Their quick tests reach every kernel. The others meet the package as users do.
-BOUNDS_CHECKED = {"agents", "coders", "deep", "envs", "wrappers"}
-
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        folder = item.path.relative_to(Path(__file__).parent).parts[0]
-        if folder not in BOUNDS_CHECKED or item.get_closest_marker("slow"):
-            item.add_marker("as_shipped")
+def pytest_configure(config):
+    """With nothing chosen, the quick tests run, and Numba checks every index of every kernel."""
+    chosen = config.option
+    if not (chosen.file_or_dir or chosen.keyword or chosen.markexpr):
+        chosen.markexpr = "not slow"
+        os.environ["NUMBA_BOUNDSCHECK"] = "1"
+    if getattr(chosen, "dist", None) == "load":
+        chosen.dist = "worksteal"  # which keeps neighbours, and so their kernels, on one worker
+
+
+def pytest_collection_finish():
+    # Compiling sets the collector off all the time, and it would go through every library.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture
+def plainly(monkeypatch):
+    """Kernels run as plain Python, as under NUMBA_DISABLE_JIT=1, and nothing waits to compile."""
+    monkeypatch.setattr("numba.config.DISABLE_JIT", True)
+
+
+@pytest.fixture(autouse=True)
+def plain_if_marked(request):
+    if request.node.get_closest_marker("plain") and not request.node.get_closest_marker("compiled"):
+        request.getfixturevalue("plainly")

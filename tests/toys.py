@@ -1,5 +1,7 @@
 """Small environments whose behaviour the tests know exactly."""
 
+from unittest import mock
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -45,6 +47,11 @@ class Script(gym.Env):
     def step(self, action):
         self.actions.append(int(action))
         return *self.script[(len(self.actions) - 1) % len(self.script)], self.info()
+
+
+def plain_python():
+    """A context in which new kernels run as plain Python."""
+    return mock.patch("numba.config.DISABLE_JIT", True)
 
 
 def tiled_car(**settings):

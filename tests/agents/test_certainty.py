@@ -34,6 +34,7 @@ def lake():
     return gym.make("FrozenLake-v1")
 
 
+@pytest.mark.plain
 def test_its_values_solve_the_counted_model_with_untried_actions_last():
     agent = CertaintyEquivalence(lake(), gamma=0.5)
     agent.update(0, 1, -1.0, 1)

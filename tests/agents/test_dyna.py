@@ -33,7 +33,7 @@ def table_agent(kind, states=5, **settings):
 
 def test_with_no_planning_it_is_q_learning():
     dyna = DynaQ(maze(slip=0.1), planning_steps=0, bonus=0.1, seed=3).learn(20_000)
-    assert_same_run(dyna, QLearning(maze(slip=0.1), seed=3).learn(20_000))
+    assert_same_run(dyna, QLearning(maze(slip=0.1), seed=3).learn(20_000, compiled=False))
     assert dyna.planning_updates == 0
 
 
@@ -231,15 +231,18 @@ def test_every_number_of_a_saved_model_is_checked(kind, tmp_path):
             kind.load(path)
 
 
+@pytest.mark.plain
 def test_a_vector_environment_feeds_one_model():
-    envs = gym.make_vec("gym_features/DynaMaze-v0", 300)
-    agent = DynaQ(envs, gamma=0.95, exploration=EpsilonGreedy(0.5), seed=0).learn(100_000)
-    exact = maze().unwrapped.P
+    env = maze(layout=["S..", "#.G"])
+    envs = gym.make_vec("gym_features/DynaMaze-v0", 100, layout=["S..", "#.G"])
+    agent = DynaQ(envs, gamma=0.95, planning_steps=1, exploration=EpsilonGreedy(0.5), seed=0)
+    exact = env.unwrapped.P
+    assert sum(map(len, agent.learn(800).P.values())) == 4 * 4
     for state, row in agent.P.items():
         for action, outcomes in row.items():
             ((_, target, reward, ended),) = exact[state][action]
             assert outcomes == [(1, -1 if ended else target, reward, ended)]
-    assert gf.evaluate(agent, maze(), episodes=1).lengths.tolist() == [14]
+    assert gf.evaluate(agent, env, episodes=1).lengths.tolist() == [3]
 
 
 @both

@@ -29,6 +29,7 @@ def test_prediction_converges_to_the_exact_values():
         np.testing.assert_allclose(agent.value(reached), exact[reached], atol=0.015)
 
 
+@pytest.mark.plain
 def test_prediction_follows_a_policy_function():
     env = Script([(1, 0.0, False, False), (2, 0.0, True, False)])
     agent = LinearTD(env, policy=lambda state: state + 1).learn(4)
@@ -36,6 +37,7 @@ def test_prediction_follows_a_policy_function():
     assert agent.predict(np.array([1, 0]))[0].tolist() == [2, 1]
 
 
+@pytest.mark.plain
 def test_prediction_takes_continuous_actions():
     runs = [LinearTD(Sampler(spaces.Discrete(4), spaces.Box(0, 1)), seed=0).learn(20) for _ in "ab"]
     assert_same_run(*runs)
@@ -106,6 +108,7 @@ def test_actions_count_from_the_start_of_their_space():
     assert agent.predict(7, deterministic=True)[0] == agent.weights[0].argmax() - 5
 
 
+@pytest.mark.plain
 def test_finite_spaces_are_one_joint_table():
     assert QLearning(gym.make("Blackjack-v1")).weights.shape == (704, 2)
     env = Sampler(spaces.Dict(a=spaces.MultiDiscrete([2, 3]), b=spaces.Discrete(5)))

@@ -110,6 +110,7 @@ def patched_instance(layer):
     return env
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize(
     "make",
     [
@@ -130,10 +131,12 @@ def test_any_doubt_takes_the_gym_path(make):
     assert not Sarsa(make(), trace_decay=0.9).learn(5).compiled
 
 
+@pytest.mark.plain
 def test_a_fickle_passenger_takes_the_gym_path():
     assert not QLearning(gym.make("Taxi-v4", fickle_passenger=True)).learn(5).compiled
 
 
+@pytest.mark.plain
 def test_a_patched_class_takes_the_gym_path(monkeypatch):
     step = MountainCarEnv.step
     monkeypatch.setattr(MountainCarEnv, "step", lambda self, action: step(self, 1))

@@ -7,12 +7,11 @@ import sys
 
 import cloudpickle
 import gymnasium as gym
-import numba
 import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
-from toys import Sampler, Script, assert_same_run, tiled_car
+from toys import Sampler, Script, assert_same_run, plain_python, tiled_car
 
 import gym_features as gf
 from gym_features import rules
@@ -26,7 +25,7 @@ TWO_STEPS = [(1, 1.0, False, False), (2, 2.0, True, False)]
 @rules.control("test-q")
 def OwnQ(agent, t):
     target = t.reward + agent.gamma * agent.q.best_value(t.next)
-    error = target - agent.q.value(t.features, t.action)
+    error = target + BONUS - agent.q.value(t.features, t.action)
     agent.q.add(t.features, t.action, agent.step_size * error)
 
 
@@ -55,7 +54,7 @@ def Everything(agent, t):
     agent.memory.push(t)
     agent.traces.add(t.features, t.action)
     agent.traces.sweep(agent.a, agent.step_size * (agent.rewards * 2).sum())
-    agent.b.add(t.features, t.action, agent.kappa * agent.random() * t.reward + BONUS)
+    agent.b.add(t.features, t.action, agent.kappa * agent.random() * t.reward)
     agent.v.add(agent.memory.step(0).features, agent.step_size)
 
 
@@ -64,20 +63,23 @@ def test_a_rule_learns_as_the_built_in_one_does(plainly):
     assert_same_run(OwnQ(env, seed=0).learn(150), QLearning(env, seed=0).learn(150))
 
 
-@pytest.mark.as_shipped
-def test_both_paths_and_plain_python_agree_and_an_edit_counts(monkeypatch):
-    def run(**options):
-        return Everything(tiled_car(), seed=0).learn(450, **options)
-
-    fast = run()
+@pytest.mark.slow
+def test_the_compiled_path_agrees_with_plain_python_on_the_gym_path():
+    fast = Everything(tiled_car(), seed=0).learn(450)
+    with plain_python():
+        plain = Everything(tiled_car(), seed=0).learn(450, compiled=False)
     assert (fast.compiled, fast.ends, fast.longest[0]) == (True, 2, 200)
-    assert_same_run(fast, run(compiled=False))
-    with monkeypatch.context() as patch:
-        patch.setattr(numba.config, "DISABLE_JIT", True)
-        plain = run()
+    assert fast.b.min() < 0
     np.testing.assert_allclose([plain.a, plain.b], [fast.a, fast.b], rtol=1e-12)
-    monkeypatch.setitem(globals(), "BONUS", 1.0)
-    assert run().b.min() == 0 > fast.b.min()
+
+
+def test_an_edit_counts(monkeypatch):
+    def learnt():
+        return OwnQ(Script(TWO_STEPS), learning_rate=1).learn(1).weights.sum()
+
+    assert learnt() == 1
+    monkeypatch.setitem(globals(), "BONUS", 10.0)
+    assert learnt() == 11
 
 
 def test_each_member_has_its_own_episode(plainly):

@@ -70,6 +70,7 @@ def test_a_table_remembers_its_masks(tmp_path):
     assert gf.load(tmp_path / "agent.npz").predict(0, deterministic=True)[0] == 1
 
 
+@pytest.mark.plain
 def test_a_policy_function_is_given_again(tmp_path):
     path, script = tmp_path / "agent.npz", [(1, 1.0, True, False)]
     LinearTD(Script(script), policy=lambda _: 2).save(path)

@@ -10,7 +10,7 @@ import gym_features as gf
 from gym_features.agents import LSTD, DifferentialSarsa, LinearTD, NStepSarsa, QLearning, Sarsa
 from gym_features.agents.linear import history
 
-pytestmark = pytest.mark.usefixtures("plainly")
+pytestmark = pytest.mark.plain
 ONE_STEP = [(0, 1.0, True, False)]
 DECAYING = {"learning_rate": 1, "final_learning_rate": 0, "learning_rate_steps": 4}
 

@@ -1,12 +1,11 @@
 """The agents beyond SARSA and Q-learning, against naive dense versions and exact values."""
 
 import gymnasium as gym
-import numba
 import numpy as np
 import pytest
 from gymnasium import spaces
 from scipy.special import softmax
-from toys import Sampler, Script
+from toys import Sampler, Script, plain_python
 
 import gym_features as gf
 from gym_features.agents import (
@@ -23,6 +22,7 @@ from gym_features.agents import (
     Sarsa,
 )
 
+pytestmark = pytest.mark.plain
 ALPHA, BETA, GAMMA, DECAY, SIZE = 0.02, 0.03, 0.9, 0.6, 12
 POLICY, BEHAVIOR = np.array([0.5, 0.3, 0.2]), np.array([0.25, 0.25, 0.5])
 TRACED = {"trace_decay": DECAY, "trace_tolerance": 0}
@@ -63,7 +63,7 @@ def assert_close(found, expected):
 
 
 @pytest.mark.parametrize("n", [1, 3, 50])
-def test_n_step_sarsa(plainly, n):
+def test_n_step_sarsa(n):
     w = np.zeros((SIZE, 3))
     for steps, _ in episodes():
         for t, (x, action, *_) in enumerate(steps):
@@ -76,7 +76,7 @@ def test_n_step_sarsa(plainly, n):
 
 @pytest.mark.parametrize("off_policy", [False, True])
 @pytest.mark.parametrize("n", [1, 3, 50])
-def test_n_step_td(plainly, n, off_policy):
+def test_n_step_td(n, off_policy):
     w = np.zeros(SIZE)
     for steps, _ in episodes(off_policy):
         for t, (x, *_) in enumerate(steps):
@@ -89,7 +89,7 @@ def test_n_step_td(plainly, n, off_policy):
     assert_close(taught(NStepTD, off_policy, n_steps=n).weights, w)
 
 
-def test_double_q_learning(plainly):
+def test_double_q_learning():
     agent, rng, heads = new(DoubleQLearning), np.random.default_rng(1), 0
     agent.a, agent.b = rng.normal(size=(2, SIZE, 3))
     steps = [step for steps, _ in episodes() for step in steps if step[0].any()]
@@ -105,7 +105,7 @@ def test_double_q_learning(plainly):
     assert_close(agent.q_values(x), x @ (a + b) / 2)
 
 
-def test_differential_sarsa(plainly):
+def test_differential_sarsa():
     w, average = np.zeros((SIZE, 3)), 0.0
     for steps, _ in episodes():
         for x, action, reward, after, next_action, _ in steps:
@@ -117,7 +117,7 @@ def test_differential_sarsa(plainly):
     assert_close(agent.average_reward, average)
 
 
-def test_actor_critic(plainly):
+def test_actor_critic():
     theta, w = np.zeros((SIZE, 3)), np.zeros(SIZE)
     for steps, _ in episodes():
         z_theta = z_w = 0
@@ -133,7 +133,7 @@ def test_actor_critic(plainly):
 
 
 @pytest.mark.parametrize("off_policy", [False, True])
-def test_lstd(plainly, off_policy):
+def test_lstd(off_policy):
     a, b = 0.5 * np.eye(SIZE), np.zeros(SIZE)
     for steps, _ in episodes(off_policy):
         z = 0
@@ -147,7 +147,7 @@ def test_lstd(plainly, off_policy):
 
 
 @pytest.mark.parametrize("decay", [0, DECAY])
-def test_gradient_td(plainly, decay):
+def test_gradient_td(decay):
     w, h = np.zeros((2, SIZE))
     for steps, _ in episodes(True):
         z = 0
@@ -161,7 +161,7 @@ def test_gradient_td(plainly, decay):
 
 
 @pytest.mark.parametrize("decay", [0, DECAY])
-def test_emphatic_td(plainly, decay):
+def test_emphatic_td(decay):
     w = np.zeros(SIZE)
     for steps, _ in episodes(True):
         z = followon = ratio_before = 0
@@ -173,7 +173,7 @@ def test_emphatic_td(plainly, decay):
 
 
 @pytest.mark.parametrize(("trace", "decay"), [(None, 0), (None, DECAY), ("accumulating", DECAY)])
-def test_off_policy_td(plainly, trace, decay):
+def test_off_policy_td(trace, decay):
     """True online traces are in the form of van Hasselt, Mahmood and Sutton (2014)."""
     w = np.zeros(SIZE)
     for steps, _ in episodes(True):
@@ -187,7 +187,7 @@ def test_off_policy_td(plainly, trace, decay):
     assert_close(agent.weights, w)
 
 
-def test_each_feature_has_its_own_step_size(plainly):
+def test_each_feature_has_its_own_step_size():
     env = gf.FourierBasis(gym.make("MountainCar-v0"), order=2)
     agent = LinearTD(env, 0.5, GAMMA, trace_decay=DECAY, trace_tolerance=0)
     lengths = np.hypot(*np.indices((3, 3))).ravel().clip(1)  # Konidaris and others, 2011
@@ -203,16 +203,17 @@ def test_each_feature_has_its_own_step_size(plainly):
     assert_close(agent.weights, w)
 
 
-def assert_as_in_plain_python(make, monkeypatch):
+def assert_as_in_plain_python(make):
     compiled = make().learn(300)
-    with monkeypatch.context() as patch:
-        patch.setattr(numba.config, "DISABLE_JIT", True)
+    with plain_python():
         assert_close(make().learn(300).weights, compiled.weights)
     assert compiled.compiled
 
 
+@pytest.mark.slow
+@pytest.mark.compiled
 @pytest.mark.parametrize("kind", PREDICTORS)
-def test_default_predictors_find_another_policys_values(kind, monkeypatch):
+def test_default_predictors_find_another_policys_values(kind):
     env = gym.make("gym_features/RandomWalk-v0", size=5, jump=1)
 
     def make():
@@ -224,27 +225,33 @@ def test_default_predictors_find_another_policys_values(kind, monkeypatch):
     np.testing.assert_allclose(
         np.mean(learnt, axis=0), exact, atol=0.1
     )  # a constant rate has a bias
-    assert_as_in_plain_python(make, monkeypatch)
+    assert_as_in_plain_python(make)
 
 
+@pytest.mark.slow
+@pytest.mark.compiled
 @pytest.mark.parametrize("kind", [NStepSarsa, DoubleQLearning, ActorCritic])
-def test_default_controllers_cross_the_cliff(kind, monkeypatch):
+def test_default_controllers_cross_the_cliff(kind):
     env = gym.make("CliffWalking-v1")
-    assert gf.evaluate(kind(env, seed=0).learn(300_000), episodes=1, max_steps=50).mean >= -19
-    assert_as_in_plain_python(lambda: kind(env, seed=0), monkeypatch)
+    agent = kind(env, seed=0).learn(300_000)
+    with plain_python():
+        assert gf.evaluate(agent, episodes=1, max_steps=50).mean >= -19
+    assert_as_in_plain_python(lambda: kind(env, seed=0))
 
 
-def test_differential_sarsa_finds_the_best_reward_per_step(monkeypatch):
+@pytest.mark.slow
+@pytest.mark.compiled
+def test_differential_sarsa_finds_the_best_reward_per_step():
     env = gym.make("gym_features/AccessControl-v0")
     agent = DifferentialSarsa(env, seed=0).learn(1_000_000)
     steps, rewards = agent.reward_curve
     # Accepting everyone earns 2.18 a step, and the best policy 2.75.
     assert 2.55 < rewards[steps > 800_000].mean() < 2.8
     assert agent.average_reward == pytest.approx(2.7, abs=0.3)
-    assert_as_in_plain_python(lambda: DifferentialSarsa(env, seed=0), monkeypatch)
+    assert_as_in_plain_python(lambda: DifferentialSarsa(env, seed=0))
 
 
-def test_on_bairds_counterexample_td_diverges_and_gradient_td_does_not(plainly):
+def test_on_bairds_counterexample_td_diverges_and_gradient_td_does_not():
     def error_after_learning(kind):
         env = gym.make("gym_features/Baird-v0")
         policies = {"policy": [0, 1], "behavior": [6 / 7, 1 / 7]}
@@ -257,7 +264,7 @@ def test_on_bairds_counterexample_td_diverges_and_gradient_td_does_not(plainly):
 
 
 @pytest.mark.parametrize("coding", [gf.TileCoding, gf.StateAggregation])
-def test_one_of_our_agents_is_followed_in_the_compiled_loop(plainly, coding):
+def test_one_of_our_agents_is_followed_in_the_compiled_loop(coding):
     def car():
         return gym.make("MountainCar-v0")
 
@@ -270,6 +277,8 @@ def test_one_of_our_agents_is_followed_in_the_compiled_loop(plainly, coding):
     assert_close(agent.weights, expected.weights)
 
 
+@pytest.mark.slow
+@pytest.mark.compiled
 def test_an_agent_as_behavior_explores():
     env = gym.make("FrozenLake-v1", is_slippery=False)
     teacher = QLearning(env, 1, 0.9, initial_value=1, exploration={"epsilon": 0.3}, seed=0)
@@ -281,7 +290,7 @@ def test_an_agent_as_behavior_explores():
 
 
 @pytest.mark.parametrize("as_function", [False, True])
-def test_a_policy_is_kept_to_the_legal_actions(plainly, as_function):
+def test_a_policy_is_kept_to_the_legal_actions(as_function):
     env = Script([(0, 1.0, True, False)], mask=[1, 0, 1])
     policy = (lambda _: POLICY) if as_function else POLICY
     agent = LinearTD(env, policy=policy, seed=0).learn(700)
@@ -289,14 +298,14 @@ def test_a_policy_is_kept_to_the_legal_actions(plainly, as_function):
     assert_close(agent.action_probabilities(0, [1, 0, 1]), [5 / 7, 0, 2 / 7])
 
 
-def test_functions_as_policy_and_behavior_are_weighed_as_arrays_are(plainly):
+def test_functions_as_policy_and_behavior_are_weighed_as_arrays_are():
     env = Script([(0, 1.0, True, False)])
     agent = LSTD(env, policy=lambda _: 2, behavior=lambda _: BEHAVIOR, seed=0).learn(40)
     assert set(env.actions) == {0, 1, 2}
     assert agent.b[0] == env.actions.count(2) / BEHAVIOR[2]
 
 
-def test_policies_that_are_data_are_saved(plainly, tmp_path):
+def test_policies_that_are_data_are_saved(tmp_path):
     LinearTD(Script([]), policy=[2, 1, 0, 0], behavior="uniform").save(tmp_path / "agent")
     agent = gf.load(tmp_path / "agent")
     assert_close(agent.action_probabilities(1), [0, 1, 0])
@@ -314,6 +323,6 @@ def test_policies_that_are_data_are_saved(plainly, tmp_path):
         ({"policy": "random"}, "uniform"),
     ],
 )
-def test_a_policy_that_cannot_be_evaluated_is_refused(plainly, policies, message):
+def test_a_policy_that_cannot_be_evaluated_is_refused(policies, message):
     with pytest.raises(ValueError, match=message):
         LinearTD(Script([(0, 1.0, True, False)], mask=[1, 0, 1]), **policies).learn(1)

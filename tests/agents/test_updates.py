@@ -9,6 +9,7 @@ from toys import Sampler, Script, tiled_car
 import gym_features as gf
 from gym_features.agents import Boltzmann, EpsilonGreedy, ExpectedSarsa, LinearTD, QLearning, Sarsa
 
+pytestmark = pytest.mark.plain
 ALPHA, GAMMA, EPSILON, SIZE = 0.05, 0.9, 0.3, 40
 
 
@@ -55,6 +56,7 @@ def teach(agent, states, actions, rewards, terminates):
         )
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize(
     ("kind", "trace", "decay"),
     [
@@ -101,8 +103,10 @@ def test_a_trace_is_cut_only_below_the_tolerance():
     assert not traces[15:].any()
 
 
+@pytest.mark.compiled
 def test_traces_outgrow_their_first_room_intact():
-    agent = LinearTD(Script([], states=3000), learning_rate=1, gamma=1, trace_decay=1)
+    env = Sampler(spaces.Discrete(3000), spaces.Discrete(4))  # with the kernel of the lake
+    agent = LinearTD(env, learning_rate=1, gamma=1, trace_decay=1)
     for state in range(2999):
         agent.update(state, 0, 1.0, state + 1, terminated=state == 2998)
     np.testing.assert_array_equal(agent.weights, np.arange(3000)[::-1])

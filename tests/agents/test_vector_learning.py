@@ -11,6 +11,7 @@ from toys import Script, assert_same_run
 import gym_features as gf
 from gym_features.agents import LinearTD, QLearning, Sarsa
 
+pytestmark = pytest.mark.plain
 MEMBERS = [
     lambda: Script([(1, 1.0, False, False), (2, 1.0, False, True)], states=5, mask=[0, 1, 0]),
     lambda: Script(
@@ -43,6 +44,7 @@ def test_members_keep_their_traces_apart():
     assert agent.weights.tolist() == [1, 0, 1, 0]
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize(
     "make",
     [
@@ -58,7 +60,7 @@ def test_a_vector_learns_on_tile_features(make):
 
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize("coding", [gf.vector.TileCoding, gf.vector.FourierBasis])
-def test_coding_in_the_kernel_equals_coding_in_the_wrapper(coding, mode, plainly):
+def test_coding_in_the_kernel_equals_coding_in_the_wrapper(coding, mode):
     def run(outside):
         envs = gym.make_vec("gym_features/Pond-v0", 2, autoreset_mode=mode, max_episode_steps=4)
         agent = LinearTD(outside(coding(envs)), trace_decay=0.5, initial_value=1, seed=0)
@@ -71,6 +73,7 @@ def test_coding_in_the_kernel_equals_coding_in_the_wrapper(coding, mode, plainly
     assert_same_run(run(lambda envs: envs), run(gym.vector.VectorWrapper))
 
 
+@pytest.mark.compiled
 def test_true_online_traces_are_stable_over_many_members():
     env = gf.vector.TileCoding(gym.make_vec("MountainCar-v0", 16))
     assert Sarsa(env, trace="true_online", seed=0).learn(60_000).episode_returns[-16:].mean() > -190
@@ -106,6 +109,7 @@ def test_a_vector_wrapper_that_alters_features_is_refused():
         Sarsa(VecNormalize(DummyVecEnv([lambda: gf.FourierBasis(gym.make("MountainCar-v0"))])))
 
 
+@pytest.mark.compiled
 def test_masked_taxi_scores_the_same_under_both_judges():
     agent = QLearning(gym.make("Taxi-v4"), learning_rate=1, gamma=0.95, seed=0).learn(300_000)
     judge = DummyVecEnv([lambda: Monitor(gym.make("Taxi-v4"))])

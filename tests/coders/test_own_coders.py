@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from toys import assert_same_run
+from toys import assert_same_run, plain_python
 
 import gym_features as gf
 from gym_features.agents import QLearning
@@ -31,7 +31,9 @@ def car():
 def test_it_learns_as_the_built_in_coding_on_both_paths_and_after_loading(tmp_path):
     built_in = gf.PolynomialBasis(car(), order=1)
     fast, slow = (QLearning(Powers(car(), order=1), seed=0) for _ in range(2))
-    assert fast.learn(500).compiled and not slow.learn(500, compiled=False).compiled
+    assert fast.learn(500).compiled
+    with plain_python():
+        assert not slow.learn(500, compiled=False).compiled
     assert_same_run(fast, slow)
     assert fast.weights.any()
     points = np.random.default_rng(0).uniform([-1, -0.07], [0.5, 0.07], (9, 2))

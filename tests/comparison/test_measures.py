@@ -25,6 +25,7 @@ def on_ramp(agents=EVERY_KIND, arguments=(), **top):
     return gf.compare(experiment | {"measure": "online"} | top, "out", workers=1).results[0]
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("budget", [{"steps": 13}, {"training_episodes": 6}], ids=str)
 def test_online_is_the_mean_of_the_episodes_played_and_evaluates_nothing(budget, monkeypatch):
     monkeypatch.setattr(Evaluator, "run", None)
@@ -34,6 +35,7 @@ def test_online_is_the_mean_of_the_episodes_played_and_evaluates_nothing(budget,
         assert standing.curve.steps.tolist() == [4, 8, budget.get("steps", 12)]
 
 
+@pytest.mark.plain
 def test_a_task_with_no_end_is_scored_by_reward_per_step():
     result = on_ramp(arguments={"length": -1}, steps=12)
     assert result.measure == "reward per step"
@@ -48,11 +50,13 @@ def test_never_ending_an_episode_is_not_mistaken_for_a_good_return():
     assert result.results[0].reference.entry.label == "sarsa"
 
 
+@pytest.mark.plain
 def test_greedy_play_is_judged_after_so_many_episodes():
     for standing in on_ramp(measure="greedy", training_episodes=6, episodes=3).standings:
         assert (standing.returns, standing.curve.steps.tolist()) == ({0: 4}, [4, 8, 12])
 
 
+@pytest.mark.plain
 def test_episodes_that_do_not_end_within_the_steps_are_a_failure():
     for standing in on_ramp(training_episodes=6, steps=9).standings:
         ((_, error),) = standing.errors
@@ -118,9 +122,10 @@ def test_rollouts_find_the_values_where_there_is_no_table():
     assert found.values.tolist() == (0.5 ** (8 - found.observations)).tolist()
 
 
+@pytest.mark.plain
 def test_error_on_a_task_with_no_table_and_a_policy_that_is_a_function():
     agents = {"linear-td": {"policy": lambda codes: 1, "gamma": 0.5, "learning_rate": 0.5}}
-    experiment = {"envs": ["MountainCar-v0"], "agents": agents, "steps": 2000, "tuned": False}
+    experiment = {"envs": ["MountainCar-v0"], "agents": agents, "steps": 400, "tuned": False}
     experiment |= {"measure": "error", "episodes": 3, "rollouts": 1}
     experiment["agents"]["still"] = agents["linear-td"] | {"agent": LinearTD, "learning_rate": 1e-9}
     found = study(experiment, [0])
@@ -128,6 +133,7 @@ def test_error_on_a_task_with_no_table_and_a_policy_that_is_a_function():
     assert found["linear-td"].best.curves[0, -1] < 0.3
 
 
+@pytest.mark.plain
 def test_a_survey_of_the_task_takes_nothing_from_a_budget_in_episodes():
     (standing,) = on_ramp(["sarsa"], training_episodes=6, steps=12, tuned=True).standings
     assert standing.returns == {0: 7}

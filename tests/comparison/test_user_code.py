@@ -199,7 +199,10 @@ print(result["Own-v0", "Mine"].returns, result.executed)
 """
 
 
-def test_workers_get_what_a_script_defines_and_sets_and_another_process_knows_it_again():
+def test_workers_get_what_a_script_defines_and_sets_and_another_process_knows_it_again(
+    monkeypatch,
+):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     write({"own.py": "PAY = 0" + PAYING.format("pay = PAY"), "script.py": SCRIPT})
     printed = [subprocess.check_output([sys.executable, "script.py"], text=True) for _ in "12"]
     assert printed == ["{0: 6.0, 1: 6.0} 2\n", "{0: 6.0, 1: 6.0} 0\n"]

@@ -12,7 +12,7 @@ from gymnasium.utils.env_checker import check_env
 from toys import assert_same_run
 
 import gym_features as gf
-from gym_features.agents import QLearning
+from gym_features.agents import Sarsa
 
 MAZE = "gym_features/DynaMaze-v0"
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_environment.py"
@@ -29,7 +29,7 @@ def test_the_example_gets_the_gym_api_the_batched_form_and_the_compiled_path():
         for env in (native, sync):
             env.reset(seed=0)
         np.testing.assert_array_equal(native.step([0, 1, 2])[0], sync.step([0, 1, 2])[0])
-        fast, slow = (QLearning(gf.TileCoding(gym.make("Docking-v0")), seed=0) for _ in range(2))
+        fast, slow = (Sarsa(gf.TileCoding(gym.make("Docking-v0")), seed=0) for _ in range(2))
     finally:
         del gym.registry["Docking-v0"]
     assert fast.learn(20_000).compiled and not slow.learn(20_000, compiled=False).compiled

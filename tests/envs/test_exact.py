@@ -229,6 +229,7 @@ def test_an_end_may_be_marked_by_a_state_that_is_never_left():
     assert gf.optimal_values(env)[0] == 30
 
 
+@pytest.mark.slow
 def test_values_of_the_uniform_policy_in_taxi_are_those_that_td_learns():
     taxi = gym.make("Taxi-v4")
     agent = LinearTD(taxi, 0.02, 0.9, seed=0).learn(2_000_000)

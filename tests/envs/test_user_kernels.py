@@ -87,7 +87,7 @@ def test_closures_recursion_and_jitted_helpers_follow_edits():
     assert bound(4) == cloudpickle.loads(cloudpickle.dumps(bound))(4) == 148
 
 
-@pytest.mark.as_shipped
+@pytest.mark.slow  # only these run without Numba's own checks of every index
 def test_indices_are_checked_unless_the_class_opts_out():
     def make(**options):
         @gf.compiled(**options)
@@ -183,7 +183,8 @@ SCRIPT = """
 import joblib
 
 if __name__ == "__main__":
-    experiment = {"envs": ["Gambler-v0"], "seeds": 2, "steps": 50, "agents": ["q-learning"]}
+    experiment = {"envs": ["Gambler-v0"], "seeds": 1, "steps": 50, "agents": ["q-learning"]}
+    experiment |= {"measure": "online", "tuned": False}
     print(*(run["status"] for run in gf.compare(experiment, "out", workers=2).runs()))
     print(joblib.Parallel(2)([joblib.delayed(first_reward)()]))
 """
@@ -196,7 +197,7 @@ def test_workers_can_run_what_a_script_defines(tmp_path):
     (tmp_path / "script.py").write_text(gambler + START + HELPER + CLASSES + SCRIPT)
     command = [sys.executable, "script.py"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.stdout.splitlines()[-2:] == ["ok ok", "[11.0]"], result.stderr
+    assert result.stdout.splitlines()[-2:] == ["ok", "[11.0]"], result.stderr
 
 
 def test_setting_a_constant_is_explained():

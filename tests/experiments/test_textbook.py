@@ -7,13 +7,14 @@ import functools
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import naive_textbook as naive
 import numpy as np
 import pytest
-from joblib import parallel_config
 from pytest import approx
 
+from gym_features.experiments.comparison import study
 from gym_features.experiments.reproductions import REPRODUCTIONS, reproduce
 
 pytestmark = pytest.mark.slow
@@ -23,8 +24,7 @@ class Result:
     """A reproduction run in this process. A label that is not there raises KeyError."""
 
     def __init__(self, name, runs):
-        with parallel_config("sequential"):
-            result = reproduce(name, runs)
+        result = reproduce(name, runs)
         result.figure.draw_without_rendering()
         self.runs, self.panels = runs, result.figure.axes
         self.rows = {row.label: getattr(row.measured, "mean", row.measured) for row in result.rows}
@@ -41,6 +41,11 @@ class Result:
         """What the mean of our runs may be, if each is drawn as a row of `samples` was."""
         error = np.std(samples, axis=0) * np.sqrt(1 / self.runs + 1 / len(samples))
         return approx(np.mean(samples, axis=0), abs=3.5 * error)
+
+
+@pytest.fixture(autouse=True)
+def one_core(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
 
 
 @pytest.fixture
@@ -209,6 +214,35 @@ def test_cliff():
     assert -53 < ours["Q-learning: return in the last 100 episodes"] < -45
     assert ours["SARSA: median greedy path, steps"] == 17
     assert ours["Q-learning: median greedy path, steps"] == 13
+
+
+def example(name):
+    """The grids of an experiment file, on the seed of a reproduction's first run."""
+    path = Path(__file__).parents[2] / "examples" / f"{name}.toml"
+    assert len(path.read_text("utf-8").splitlines()) < 20
+    return study(path, [0])
+
+
+def test_the_cliffs_example_file_makes_the_reproductions_runs():
+    ours, theirs = Result("cliff", 1), example("cliff")
+    for name in ("SARSA", "Q-learning"):
+        assert [*ours.line(name).values()] == approx(theirs[name.lower()].best.curves[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "axis", "label", "sign"),
+    [
+        ("n-step-walk", "n_step_td", "n_steps", "n = {}", 1),
+        ("sarsa-lambda", "sarsa_lambda", "trace_decay", "lambda {}", -1),
+    ],
+)
+def test_an_example_files_grid_makes_the_reproductions_runs(name, file, axis, label, sign):
+    ours, (search,) = Result(name, 1), example(file).values()
+    assert len(ours.panels[0].lines) == len(search.split(axis))
+    for value, part in search.split(axis):
+        scores = part.sensitivity("learning_rate")
+        theirs = {step: np.nan if s.failures else sign * s.values[0] for step, s in scores}
+        assert ours.line(label.format(value)) == approx(theirs, nan_ok=True)
 
 
 def test_maximization_bias(rng):

@@ -173,6 +173,7 @@ def test_a_wrappers_vector_form_counts_as_itself():
     assert gf.evaluate(Sarsa(envs), single, episodes=1).mean == -200
 
 
+@pytest.mark.plain
 def test_linear_features_may_be_made_from_a_coding():
     env = wrappers.TransformObservation(gf.FourierBasis(car()), lambda x: x / 2, None)
     agent = Sarsa(env, features="linear")
@@ -195,6 +196,7 @@ def test_an_agent_keeps_its_statistics_when_its_environment_is_used_again():
     assert kept(second) == env.env.obs_rms.count > kept(first)
 
 
+@pytest.mark.plain
 def test_an_agent_with_no_coding_needs_its_wrappers_too():
     def lake():
         return gym.make("FrozenLake-v1")
@@ -280,6 +282,7 @@ def test_stacked_frames_are_repeated(normalize, tmp_path):
     assert gf.evaluate(agent, "MountainCar-v0", 1).mean == gf.evaluate(agent, env, 1).mean
 
 
+@pytest.mark.plain
 def test_a_stacked_reading_of_one_number_may_change_its_form():
     agent = Sarsa(gf.TileCoding(wrappers.FrameStackObservation(Sampler(spaces.Box(0, 9)), 2)))
     agent.weights[agent.coder.indices([[3], [7]]), 2] = 1
@@ -316,6 +319,7 @@ def test_observations_of_another_meaning_are_refused(normalized):
     assert Sarsa(coded(wrappers.FlattenObservation(car()))).wrap(car()).coder.n_features
 
 
+@pytest.mark.plain
 def test_a_loaded_controller_turns_readings_into_real_actions(tmp_path):
     agent = Sarsa(gf.TileCoding(gf.DiscreteActions(gym.make("Pendulum-v1"), 5)))
     agent.weights[:] = [0, 0, 0, 2, 1]
@@ -335,6 +339,7 @@ def test_a_vector_takes_the_same_menu_as_one_environment():
         envs.step([0, -1])
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_a_list_of_infos_changes_nothing_on_either_side(mode):
     def run(inside=lambda envs: envs, outside=lambda envs: envs):
