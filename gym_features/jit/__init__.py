@@ -22,8 +22,8 @@ from gym_features.jit.kernels import (
     long_loops,
     optional_method,
 )
+from gym_features.jit.lowering import is_ours
 from gym_features.jit.structs import view, with_first
-from gym_features.jit.user_code import is_ours
 
 __all__ = [
     "Bound",

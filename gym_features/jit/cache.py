@@ -24,7 +24,7 @@ from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-_PACKAGE = Path(__file__).parents[1]
+PACKAGE = Path(__file__).parents[1]
 # Each edit of users' code leaves a file of about 100 kB. Those longest unused make way.
 _MOST_FILES = 1000
 
@@ -104,5 +104,5 @@ def _imports(module: str) -> list[str]:
 
 @functools.cache
 def _source(module: str) -> bytes:
-    path = _PACKAGE.joinpath(*module.split(".")[1:])
+    path = PACKAGE.joinpath(*module.split(".")[1:])
     return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()

@@ -11,12 +11,14 @@ from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import infer_global
 from numba.extending import overload, register_jitable
 
+from gym_features.jit.lowering import Pipeline
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels do without reference counting (`_nrt`), which would cost more than their arithmetic.
 OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Callees inherit the other options.
-_INLINED = {"forceinline": True, "no_cfunc_wrapper": True}
+_INLINED = {"forceinline": True, "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
 # Each function that kernels can call, with its own compiler if it takes no options from its caller.
 KERNELS: dict[Callable[..., Any], CPUDispatcher | None] = {}
 
@@ -128,6 +130,9 @@ class Compiler(CPUDispatcher):
 
     Most of our loops are a few items long, and there they only stall.
     """
+
+    def __init__(self, function: Callable[..., Any], targetoptions: dict[str, Any]) -> None:
+        super().__init__(function, targetoptions=targetoptions, pipeline_class=Pipeline)
 
     def compile(self, signature: Any) -> Any:
         before = numba.config.LOOP_VECTORIZE

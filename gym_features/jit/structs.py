@@ -71,7 +71,10 @@ def _typed(context: Any, member: Any, kinds: tuple[Any, ...], keywords: Any) -> 
 
 
 def _build_call(context: Any, builder: Any, member: Any, kinds: Any, arguments: Any) -> Any:
-    function, signature = _typed(context.typing_context, member, kinds, {})
+    given = list(kinds)
+    while isinstance(given[-1], types.Omitted):  # as it was typed, or it is compiled again
+        given.pop()
+    function, signature = _typed(context.typing_context, member, tuple(given), {})
     implementation = context.get_function(function, signature)
     context.add_linking_libs(getattr(implementation, "libs", ()))
     result, kind = implementation(builder, arguments), signature.return_type

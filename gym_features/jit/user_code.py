@@ -21,6 +21,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from gym_features.jit.kernels import is_struct, methods_of
+from gym_features.jit.lowering import is_ours
 
 _PYTHONS_OWN = (sysconfig.get_path("stdlib"), "built-in", "frozen", "<frozen")
 # A larger global array would take too long to compare at each call, so it is read where it lies.
@@ -230,10 +231,6 @@ class Snapshot:
         value = getter(*where)
         self.watches.append(Watch(functools.partial(getter, *where), value, name))
         return value
-
-
-def is_ours(module: str) -> bool:
-    return module.partition(".")[0] == "gym_features"
 
 
 def _module_of(function: Any) -> str:

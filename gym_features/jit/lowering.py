@@ -1,0 +1,100 @@
+"""Numba's pipeline, made to write less LLVM code for kernels that hand large structs around."""
+
+import inspect
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from numba.core import compiler, ir, lowering, typed_passes, types, untyped_passes
+from numba.core.analysis import must_use_alloca
+from numba.core.compiler_machinery import register_pass
+from numba.core.datamodel import default_manager, models
+
+from gym_features.jit.cache import PACKAGE
+from gym_features.jit.entering import add_wrapper
+
+
+def is_ours(module: str) -> bool:
+    return module.partition(".")[0] == "gym_features"
+
+
+class _WholeStruct(models.TupleModel):
+    """Is passed and returned as one value. Numba's way takes it apart and rebuilds it each time."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    get_return_type = get_argument_type
+    from_argument = as_return = from_return = as_argument
+
+
+def _model(manager: Any, kind: Any) -> Any:
+    """Other structs keep Numba's way, which code in users' own caches expects."""
+    whole = any(is_ours(base.__module__) for base in kind.instance_class.__mro__)
+    return (_WholeStruct if whole else models.TupleModel)(manager, kind)
+
+
+default_manager.register(types.NamedTuple, _model)
+
+
+class _Lower(lowering.Lower):
+    """Where no references are counted, a variable that is set once, at the start, needs no slot."""
+
+    def init(self) -> None:
+        super().init()
+        self.library.is_apart = hasattr(self.func_ir.func_id.func, "long_loop_options")
+        self.is_light = not (self.context.enable_nrt or self.func_ir.func_id.is_generator)
+        if self.is_light:
+            first, *later = self.blocks.values()
+            names = _assigned([first])
+            changing = {*_assigned(later), *(name for name in names if names.count(name) > 1)}
+            self._singly_assigned_vars |= set(names) - changing - must_use_alloca(self.blocks)
+
+    def delvar(self, name: str) -> None:
+        if not self.is_light:
+            super().delvar(name)
+
+    def create_cpython_wrapper(self, release_gil: bool = False) -> None:
+        if self.is_light:
+            add_wrapper(self)
+        else:
+            super().create_cpython_wrapper(release_gil)
+
+
+def _assigned(blocks: Sequence[Any]) -> list[str]:
+    return [each.target.name for block in blocks for each in block.find_insts(ir.Assign)]
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name = "gym_features_lowering"
+    lowering_class = _Lower
+
+
+# These serve closures, array expressions and reference counts, and take a tenth of the time.
+_NEEDLESS = (
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.InlineInlinables,
+    typed_passes.NopythonRewrites,
+    typed_passes.IRLegalization,
+    typed_passes.AnnotateTypes,
+)
+
+
+class Pipeline(compiler.Compiler):
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        code = self.state.func_id.code
+        is_plain = Path(code.co_filename).is_relative_to(PACKAGE) and not self.state.flags.nrt
+        is_plain &= not any(map(inspect.iscode, code.co_consts))
+        pipeline.passes = [
+            (_Lowering if step is typed_passes.NativeLowering else step, title)
+            for step, title in pipeline.passes
+            if not (is_plain and step in _NEEDLESS)
+        ]
+        pipeline.finalize()
+        return [pipeline]
