@@ -37,8 +37,16 @@ from gym_features.agents.linear.stepper import Stepper
 from gym_features.agents.linear.stepping import step_one
 from gym_features.agents.linear.values import State, Step
 from gym_features.agents.linear.vector_path import VectorPath
+from gym_features.agents.playing.logs import Log, Logger
 from gym_features.agents.playing.mask_memory import masks_needed, warn_of_unknown_state
-from gym_features.agents.playing.pacing import Pace, check_callback, progress_shown, wants_stop
+from gym_features.agents.playing.pacing import (
+    Pace,
+    Timer,
+    check_callback,
+    progress_shown,
+    wants_stop,
+)
+from gym_features.agents.playing.visits import Visits
 from gym_features.checks import number, one_of, positive, whole_number
 from gym_features.coders.base import Coder
 from gym_features.coders.layout import BadObservation
@@ -57,7 +65,7 @@ _GREEDY = EpsilonGreedy(0.0)
 # What the constructor sets, and so a subclass cannot declare.
 _OWN = {
     *("env", "interface", "coder", "action_space", "has_menu", "mask_format", "first_action"),
-    *("stored", "compiled", "is_learning"),
+    *("stored", "compiled", "is_learning", "visits"),
 }
 
 
@@ -188,6 +196,7 @@ class Agent(Configurable):
         self.n_actions = max(self.mask_format.width, 1)  # of other actions, their parts' choices
         self.first_action = int(self.action_space.start) if self.has_menu else 0
         self._check_needs()
+        self.visits = Visits(self.interface)
 
         self.compiled = self.is_learning = self._is_unsettled = False
         self._clock, self._history = history.new_clock(1.0), history.new_history()
@@ -220,13 +229,17 @@ class Agent(Configurable):
         episodes: int | None = None,
         callback_interval: int | None = None,
         callback_episodes: int | None = None,
+        callback_seconds: float | None = None,
+        logger: Logger | PathLike | None = None,
         compiled: bool = True,
     ) -> Self:
         """Start a new episode, and learn for so many more steps or episodes, whichever end first.
 
         Args:
             callback: Gets the agent every `callback_interval` steps, or `callback_episodes`
-                episodes; given neither, every 1,000 steps. Returning False stops the run.
+                episodes, or `callback_seconds` seconds; given none, every 1,000 steps. Returning
+                False stops the run.
+            logger: A Stable-Baselines3 logger, or a folder for TensorBoard, to write progress to.
             compiled: False forces the Gym path, which gives the same result more slowly.
         """
         if total_timesteps is None and episodes is None:
@@ -234,7 +247,7 @@ class Agent(Configurable):
         if self.env is None:
             raise ValueError("The agent has no environment. Call agent.set_env(agent.wrap(env)).")
         check_callback(callback)
-        if callback_interval is None and callback_episodes is None:
+        if callback_interval is callback_episodes is callback_seconds is None:
             callback_interval = 1000
         # Each of these arrays holds steps, then episodes.
         budget = _counts(0, total_timesteps=total_timesteps, episodes=episodes)
@@ -249,25 +262,32 @@ class Agent(Configurable):
             )
         unit = int(total_timesteps is None)
 
-        path, pace = self._start_path(compiled), Pace()
+        log, timer = Log(logger, self, total_timesteps, self._logged), Timer(callback_seconds)
+        path = self._start_path(compiled)
+        pace = Pace() if self.compiled else Pace(1)  # a simulator's step may take seconds
         self.is_learning = True
         try:
             with (
                 self.interface.learning(),
                 progress_shown(progress_bar, int(budget[unit]), "Learning") as show,
+                log,
             ):
                 while (now < last).all():
                     until, last_episode = np.minimum(last, next_call).tolist()
                     self._is_unsettled = True
                     with pace.timing(lambda: self.num_timesteps):
-                        path.run(min(self.num_timesteps + pace.steps, until), last_episode)
+                        path.run(
+                            min(self.num_timesteps + pace.steps, until, log.next_step), last_episode
+                        )
                     self.interface.follow_statistics()
                     now = self._now()
                     show(int(now[unit] - begun[unit]))
-                    if (now >= next_call).any():
+                    log.update()
+                    if (now >= next_call).any() or timer.is_due:
                         next_call += every * (1 + (now - next_call) // every)
                         if wants_stop(callback, self):
                             break
+                        timer.start()
                         path.reconsider()
         finally:
             self.is_learning = False
@@ -309,6 +329,8 @@ class Agent(Configurable):
         actions, latest = self._members.episodes["action"], self._latest_point
         self._latest_point: bytes = b""
         self._is_unsettled = True
+        if self.interface.is_coded:
+            self.visits.watch(self.env)
         if actions[0] == IDLE or point.tobytes() != latest:
             actions[0] = IDLE
             chosen = self._take_in(point, NO_MASK, 0.0, False, False, IDLE)
@@ -586,13 +608,22 @@ class Agent(Configurable):
             end, steps = start, 0
         return Schedule(start / squared_length, end / squared_length, steps)
 
+    def _logged(self) -> dict[str, float | None]:
+        steps, has = self.num_timesteps, declared(type(self), Setting)
+        rate = self._step_sizes(1.0).at(steps - self._clock["rate_set_at"][0])
+        amount = self.exploration.at(steps) if "exploration" in has else None
+        return {
+            "train/learning_rate": rate if "learning_rate" in has else None,
+            "rollout/exploration_rate": amount,
+        }
+
     def _now(self) -> np.ndarray:
         return np.array(self._clock.item()[:2])
 
     def _take_in(self, point: np.ndarray, *outcome: Any) -> int:
         if step_one not in self._bound:
             self.check_reader(reader := self.interface.reader)
-            self._bound[step_one] = Stepper(step_one, reader.kernel, like=STEP_TYPES)
+            self._bound[step_one] = Stepper(step_one, self.visits.noting(reader), like=STEP_TYPES)
         try:
             return self._bound[step_one].run(self, point, WRITTEN, *outcome)
         except BadObservation:

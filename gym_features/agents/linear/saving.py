@@ -12,7 +12,7 @@ from gym_features.wrappers.interface import Interface
 def save(agent: Any, path: PathLike) -> None:
     names = {"agent": type(agent).__name__, "name": agent.agent_name}
     header = {**names, "settings": agent.settings(), **agent.interface.settings()}
-    write_agent(path, header, agent.state())
+    write_agent(path, header, agent.state() | agent.visits.saved(agent))
 
 
 def load(kind: Any, path: PathLike, env: Any, changes: dict[str, Any]) -> Any:
@@ -33,6 +33,7 @@ def load(kind: Any, path: PathLike, env: Any, changes: dict[str, Any]) -> Any:
         if header["version"] == 1 and not agent.has_menu:  # it read no masks
             arrays["blocked"] = agent.state()["blocked"]
         agent.restore(arrays)
+        agent.visits.restore(arrays)
     refuse_unknown(kind.__name__, changes.keys() - declared(kind, Fixed).keys(), known)
     for name in sorted(changes, key=lambda name: name != "learning_rate"):  # before its decay
         setattr(agent, name, changes[name])

@@ -9,6 +9,7 @@ from gym_features.agents.exploration import NO_MASK
 from gym_features.agents.linear.members import IDLE
 from gym_features.agents.linear.stepper import Growing, Stepper
 from gym_features.agents.linear.stepping import NeedsRoom, run_world, step_one
+from gym_features.agents.playing.visits import Visits
 from gym_features.coders import Coder
 from gym_features.coders.layout import BadObservation
 from gym_features.envs.compiled.simulation import Simulation, is_unpatched, simulation_of
@@ -34,6 +35,7 @@ class Stepped(Growing, Protocol):
 
     env: Any
     interface: Interface
+    visits: Visits
     action_space: Any
     masks: bool
     first_action: int
@@ -83,7 +85,8 @@ class SinglePath:
         self.masks = MaskReader(agent.env)
         self.first: Any = reset_env(self.env, seed=seed)
         self.action: Any = None
-        self.step = Stepper(step_one, self.coder.kernel, self.point, like=STEP_TYPES[1:])
+        noting = agent.visits.noting(self.coder)
+        self.step = Stepper(step_one, noting, self.point, like=STEP_TYPES[1:])
         self.reconsider()
 
     def reconsider(self) -> None:
@@ -110,7 +113,7 @@ class SinglePath:
             start = codings[0].raw_observation, start[1]
         with simulation.running(start, agent.masks) as world:
             try:
-                Stepper(run_world, coder.kernel, world, steps, episodes).run(agent)
+                Stepper(run_world, agent.visits.noting(coder), world, steps, episodes).run(agent)
             except BadObservation:
                 raise coder.layout.explain(world.observation) from None
 
@@ -121,6 +124,7 @@ class SinglePath:
         translate, first_action = agent.translator(), agent.first_action
         mask_key, has_method = (KEY, self.masks.method) if agent.masks else (None, None)
         action = int(agent.learner.core.members.episodes["action"][0])
+        is_coded = self.coder is not agent.interface.coder
         steps_made, episodes_made = agent.learner.clock.item()[:2]
         steps, episodes = steps - steps_made, episodes - episodes_made
         while steps > 0:
@@ -146,6 +150,8 @@ class SinglePath:
                 reward, terminated, truncated, self.first = 0.0, False, False, None
             else:
                 break
+            if is_coded:
+                agent.visits.watch(env)
             seen = observation
             if not (type(seen) is np.ndarray and seen.dtype is _FLOAT32 and seen.shape == flat):
                 self.write(observation)

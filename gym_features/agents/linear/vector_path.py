@@ -19,7 +19,7 @@ class VectorPath:
     def __init__(self, agent: Stepped, seed: int) -> None:
         env, self.coder = beneath_coding(agent.env, agent.interface, not agent.translator())
         self.agent, self.layout = agent, self.coder.layout
-        self.step = Stepper(step_members, self.coder.kernel)
+        self.step = Stepper(step_members, agent.visits.noting(self.coder))
         self.reconsider()
         self.everyone = np.ones(agent.env.num_envs, bool)
         self.no_masks = np.zeros((len(self.everyone), 0), np.int8)
@@ -41,6 +41,8 @@ class VectorPath:
             actions = self._translated(translate, numbers) if translate else np.maximum(numbers, 0)
             t = stream.step(actions + first_action if first_action and not translate else actions)
             self._take_in(self.everyone, t.points, t.masks, t.rewards, t.terminated, t.truncated)
+            if self.coder is not agent.interface.coder:
+                agent.visits.watch(agent.env)
             if t.restarted:
                 self._take_in(t.ended, stream.points, stream.masks, *self.no_outcome)
 

@@ -16,6 +16,7 @@ from gym_features.envs.compiled.env import CompiledEnv
 from gym_features.envs.compiled.twins import TWINS, Twin
 from gym_features.jit import compiled, records
 from gym_features.jit.randomness import address_of, generator_at
+from gym_features.wrappers.restarts import Restarts
 from gym_features.wrappers.stack import method_of
 
 NO_LIMIT = 2**62
@@ -40,6 +41,10 @@ class World(NamedTuple):
         progress, rng = self.progress[0], generator_at(self.rng)
         if not progress.just_reset:
             reset_dynamics(self.dynamics, self.states[0], rng, self.observation, self.mask)
+            if 0 < progress.steps < progress.limit:  # as in `Restarts.reset`
+                progress.next_limit = self.time_limit
+            progress.limit = progress.next_limit
+        progress.limit = min(progress.limit, self.time_limit)
         progress.steps, progress.just_reset = 0, False
 
     def step(self, action: int) -> tuple[float, bool, bool]:
@@ -49,7 +54,7 @@ class World(NamedTuple):
             self.dynamics, self.states[0], action, rng, self.observation, self.mask
         )
         self.progress[0].steps += 1
-        return reward, terminated, self.progress[0].steps >= self.time_limit
+        return reward, terminated, self.progress[0].steps >= self.progress[0].limit
 
 
 class Simulation(NamedTuple):
@@ -72,8 +77,11 @@ class Simulation(NamedTuple):
             states[0] = tuple(np.ravel(getattr(env, twin.state_attribute)))
         generator = env.np_random
         limits = self.time_limits
-        progress = records(1, steps=int, just_reset=bool)
-        progress[0] = limits[0]._elapsed_steps if limits else 0, start is not None
+        now = later = longest = min([NO_LIMIT, *(int(each._max_episode_steps) for each in limits)])
+        if is_restarted := list(map(type, limits)) == [Restarts]:
+            later, longest = limits[0].next_limit, limits[0].longest
+        progress = records(1, steps=int, just_reset=bool, limit=int, next_limit=int)
+        progress[0] = limits[0]._elapsed_steps if limits else 0, start is not None, now, later
         observation = np.zeros(env.observation_space.shape, env.observation_space.dtype)
         mask = np.zeros(env.action_space.n * hasattr(self.dynamics, "action_mask"), np.int8)
         if start is not None:
@@ -83,7 +91,7 @@ class Simulation(NamedTuple):
             states,
             address_of(generator),
             int(env.action_space.start),
-            min((int(limit._max_episode_steps) for limit in limits), default=NO_LIMIT),
+            longest,
             progress,
             observation.reshape(-1),
             mask,
@@ -94,6 +102,8 @@ class Simulation(NamedTuple):
         finally:
             for limit in limits:
                 limit._elapsed_steps = int(progress["steps"][0])
+            if is_restarted:
+                limits[0]._max_episode_steps, limits[0].next_limit = progress.item()[2:]
             if twin is not None:
                 values = states[0].item()
                 setattr(env, twin.state_attribute, np.array(values) if values[1:] else values[0])
@@ -130,7 +140,8 @@ def _time_limits() -> tuple[type, ...]:
     That differs only in not reporting a truncation on a terminal step, which changes nothing.
     """
     zoo = sys.modules.get("rl_zoo3.gym_patches")
-    return (zoo.PatchedTimeLimit, *zoo.PatchedTimeLimit.__bases__) if zoo else (TimeLimit,)
+    usual = (zoo.PatchedTimeLimit, *zoo.PatchedTimeLimit.__bases__) if zoo else (TimeLimit,)
+    return *usual, Restarts
 
 
 def is_unpatched(instance: Any, kind: type | None = None) -> bool:
