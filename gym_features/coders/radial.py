@@ -16,7 +16,7 @@ from gym_features.jit import compiled
 
 _DEFAULT_CENTERS = 256
 # Below exp(-16), about 1e-7 of the peak, a feature is zero: float32 would lose it in any sum.
-_CUTOFF = 16.0
+CUTOFF = 16.0
 
 
 @compiled
@@ -42,7 +42,7 @@ class Gaussians(NamedTuple):
                 nearest = min(nearest, exponent)
         count, total = 0, 0.0
         for feature in range(len(exponents)):
-            if exponents[feature] - nearest < _CUTOFF:
+            if exponents[feature] - nearest < CUTOFF:
                 rows[count], values[count] = feature, math.exp(nearest - exponents[feature])
                 total += values[count]
                 count += 1

@@ -41,6 +41,7 @@ def assert_paths_agree(make, kind, steps=3000, **settings):
         lambda: tiled("CartPole-v1", {"sutton_barto_reward": True}, length=1.0, tau=0.03),
         lambda: tiled("Acrobot-v1"),
         lambda: tiled("Acrobot-v1", LINK_MASS_2=0.7, LINK_LENGTH_1=1.3, torque_noise_max=0.2),
+        lambda: gf.DiscreteActions(tiled("Pendulum-v1")),
     ],
 )
 def test_classic_control(make):

@@ -50,7 +50,7 @@ from gym_features.agents.playing.visits import Visits
 from gym_features.checks import number, one_of, positive, whole_number
 from gym_features.coders.base import Coder
 from gym_features.coders.layout import BadObservation
-from gym_features.envs.compiled.simulation import NO_LIMIT
+from gym_features.envs.compiled.simulation import NO_LIMIT, Decoder
 from gym_features.jit import bind, fixed_length
 from gym_features.jit.randomness import new_stream
 from gym_features.pickling import writable
@@ -166,6 +166,11 @@ class Agent(Configurable):
 
     def translator(self) -> Translator | None:
         """What gives the environment's action, unless that is the rule's plus `first_action`."""
+        return None
+
+    @property
+    def decoder(self) -> Decoder | None:
+        """The translator as a struct, which lets actions that are not Discrete run compiled."""
         return None
 
     @property

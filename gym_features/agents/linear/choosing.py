@@ -33,6 +33,7 @@ def apply_mask(values: np.ndarray, legal: np.ndarray) -> None:
 
 @kernel
 def first_best(values: np.ndarray) -> int:
+    """The index of the first largest value."""
     best, top = 0, values[0]
     for action in range(1, len(values)):
         if values[action] > top:
@@ -42,6 +43,7 @@ def first_best(values: np.ndarray) -> int:
 
 @kernel
 def largest(values: np.ndarray) -> float:
+    """The largest value."""
     top = values[0]
     for action in range(1, len(values)):
         top = max(top, values[action])

@@ -12,7 +12,7 @@ from gym_features.agents.linear.stepping import NeedsRoom, run_world, step_one
 from gym_features.agents.playing.visits import Visits
 from gym_features.coders import Coder
 from gym_features.coders.layout import BadObservation
-from gym_features.envs.compiled.simulation import Simulation, is_unpatched, simulation_of
+from gym_features.envs.compiled.simulation import Decoder, Simulation, is_unpatched, simulation_of
 from gym_features.jit import is_ours
 from gym_features.wrappers.boundary import checked_step, explained, reset_env
 from gym_features.wrappers.coding import CODINGS, Coding
@@ -40,6 +40,7 @@ class Stepped(Growing, Protocol):
     masks: bool
     first_action: int
     compiled: bool
+    decoder: Decoder | None
 
     def translator(self) -> Translator | None: ...
 
@@ -55,12 +56,13 @@ def is_our_coding(layer: Any) -> bool:
     return all(is_unpatched(layer, base) for base in ours)
 
 
-def find_simulation(env: Any, coder: Coder) -> Simulation | None:
+def find_simulation(env: Any, coder: Coder, decoder: Decoder | None = None) -> Simulation | None:
     """The simulation of `env`, whose observations `coder` turns into features, if it has one."""
     stack = list(layers(env))
     bare = [layer for layer in stack if not is_our_coding(layer)]
     # Only the coder's own wrapper may be left out: not a second one, nor one under `linear`.
-    return simulation_of(bare) if len(stack) - len(bare) == (coder.kind in CODINGS) else None
+    is_whole = len(stack) - len(bare) == (coder.kind in CODINGS)
+    return simulation_of(bare, decoder) if is_whole else None
 
 
 def beneath_coding(env: Any, interface: Interface, allowed: bool = True) -> tuple[Any, Coder]:
@@ -93,8 +95,10 @@ class SinglePath:
         """Choose the path again, since user code may have changed the environment."""
         agent = self.agent
         reads_method = agent.masks and self.masks.method
-        possible = self.allow_compiled and not (agent.translator() or reads_method)
-        self.simulation = find_simulation(agent.env, agent.interface.coder) if possible else None
+        in_kernel = agent.decoder is not None or not agent.translator()
+        self.simulation = None
+        if self.allow_compiled and in_kernel and not reads_method:
+            self.simulation = find_simulation(agent.env, agent.interface.coder, agent.decoder)
         agent.compiled = self.simulation is not None
 
     def run(self, steps: int, episodes: int) -> None:
@@ -116,6 +120,9 @@ class SinglePath:
                 Stepper(run_world, agent.visits.noting(coder), world, steps, episodes).run(agent)
             except BadObservation:
                 raise coder.layout.explain(world.observation) from None
+        if translate := agent.translator():  # in case the Gym path takes over
+            number = int(agent.learner.core.members.episodes["action"][0])
+            self.action = None if number == IDLE else translate(number, None, NO_MASK, 0)
 
     def _run_gym(self, steps: int, episodes: int) -> None:
         agent, env, flat = self.agent, self.env, self.coder.layout.flat_shape

@@ -1,4 +1,4 @@
-"""Compiled twins of Gymnasium's MountainCar, CartPole and Acrobot.
+"""Compiled twins of Gymnasium's classic control tasks.
 
 Each does its arithmetic in the same order as the original, since the results must be equal to the
 last bit. Their fields are named after the attributes that they are read from.
@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy import float32
 
 from gym_features.jit import Record, compiled, kernel
 
@@ -18,6 +19,21 @@ Observation = tuple[float, ...]
 @kernel
 def _clip(x: float, low: float, high: float) -> float:
     return min(max(x, low), high)
+
+
+@kernel
+def _power_of_two(x: float) -> float:
+    """NumPy's `x**2` of a scalar, which is the C library's. LLVM must not see the exponent."""
+    return x ** (x - x + float32(2))
+
+
+@kernel
+def _squared(x: float) -> float:
+    """A quicker `_power_of_two`. That differs from `x * x` only where this is nearly a tie."""
+    square, spread = x * x, x * (2.0**27 + 1)
+    high = spread - (spread - x)
+    lost = (high * high - square) + 2 * high * (x - high) + (x - high) * (x - high)  # Dekker (1971)
+    return square if square + 1.1 * lost == square else _power_of_two(x)
 
 
 @compiled
@@ -45,6 +61,77 @@ class MountainCar(NamedTuple):
         car.position, car.velocity = position, velocity
         arrived = position >= self.goal_position and velocity >= self.goal_velocity
         return (position, velocity), -1.0, arrived
+
+
+@kernel
+def _rounded(x: float, is_single: bool) -> float:
+    return np.float64(float32(x)) if is_single else x
+
+
+@compiled
+class ContinuousMountainCar(NamedTuple):
+    """Its actions are float32, and so is its state from the first step on."""
+
+    min_action: float
+    max_action: float
+    min_position: float
+    max_position: float
+    max_speed: float
+    goal_position: float
+    goal_velocity: float
+    power: float
+
+    def reset(self, car: Record, rng: Generator) -> Observation:
+        car.position, car.velocity, car.is_single = rng.uniform(-0.6, -0.4), 0.0, False
+        return car.position, car.velocity
+
+    def step(
+        self, car: Record, action: np.ndarray, rng: Generator
+    ) -> tuple[Observation, float, bool]:
+        force, single = action[0], car.is_single
+        slope = 0.0025 * math.cos(_rounded(3 * car.position, single))
+        if float32(self.min_action) <= force <= float32(self.max_action):
+            pull = np.float64(float32(force) * float32(self.power) - float32(slope))
+        else:
+            pull = _clip(force, self.min_action, self.max_action) * self.power - slope
+        top, left = _rounded(self.max_speed, single), _rounded(self.min_position, single)
+        velocity = _clip(_rounded(car.velocity + _rounded(pull, single), single), -top, top)
+        position = _rounded(car.position + velocity, single)
+        position = _clip(position, left, _rounded(self.max_position, single))
+        if position == left and velocity < 0:
+            velocity = 0.0
+        arrived = position >= _rounded(self.goal_position, single)
+        arrived &= velocity >= _rounded(self.goal_velocity, single)
+        car.position, car.velocity, car.is_single = float32(position), float32(velocity), True
+        return (position, velocity), 100.0 * arrived - force * force * 0.1, arrived
+
+
+@compiled
+class Pendulum(NamedTuple):
+    """Its actions are float32, and so is each product of one with a constant."""
+
+    max_speed: float
+    max_torque: float
+    dt: float
+    g: float
+    m: float
+    l: float  # noqa: E741
+
+    def reset(self, rod: Record, rng: Generator) -> Observation:
+        rod.angle, rod.spin = rng.uniform(-math.pi, math.pi), rng.uniform(-1.0, 1.0)
+        return math.cos(rod.angle), math.sin(rod.angle), rod.spin
+
+    def step(
+        self, rod: Record, action: np.ndarray, rng: Generator
+    ) -> tuple[Observation, float, bool]:
+        torque = float32(_clip(action[0], -self.max_torque, self.max_torque))
+        tilt = (rod.angle + math.pi) % (2 * math.pi) - math.pi
+        cost = _squared(tilt) + 0.1 * _squared(rod.spin) + float32(0.001) * _power_of_two(torque)
+        push = float32(3.0 / (self.m * _squared(self.l))) * torque
+        spin = rod.spin + (3 * self.g / (2 * self.l) * math.sin(rod.angle) + push) * self.dt
+        rod.spin = _clip(spin, -self.max_speed, self.max_speed)
+        rod.angle += rod.spin * self.dt
+        return (math.cos(rod.angle), math.sin(rod.angle), rod.spin), -cost, False
 
 
 @compiled
@@ -162,14 +249,15 @@ class Acrobot(NamedTuple):
             self.link_com_pos_2,
         )
         cosine, sine = math.cos(elbow), math.sin(elbow)
-        lower_reach = length**2 + lower_center**2 + 2 * length * lower_center * cosine
-        inertia = upper_mass * upper_center**2 + lower_mass * lower_reach + moment + moment
-        coupling = lower_mass * (lower_center**2 + length * lower_center * cosine) + moment
+        lower_square = _squared(lower_center)
+        lower_reach = _squared(length) + lower_square + 2 * length * lower_center * cosine
+        inertia = upper_mass * _squared(upper_center) + lower_mass * lower_reach + moment + moment
+        coupling = lower_mass * (lower_square + length * lower_center * cosine) + moment
         lever = lower_mass * length * lower_center
         upper_weight = (upper_mass * upper_center + lower_mass * length) * 9.8
         elbow_load = lower_mass * lower_center * 9.8 * math.cos(shoulder + elbow - math.pi / 2)
         shoulder_load = (
-            -lever * elbow_spin**2 * sine
+            -lever * _squared(elbow_spin) * sine
             - 2 * lever * elbow_spin * shoulder_spin * sine
             + upper_weight * math.cos(shoulder - math.pi / 2)
             + elbow_load
@@ -177,8 +265,8 @@ class Acrobot(NamedTuple):
         elbow_rate = (
             torque
             + coupling / inertia * shoulder_load
-            - lever * shoulder_spin**2 * sine
+            - lever * _squared(shoulder_spin) * sine
             - elbow_load
-        ) / (lower_mass * lower_center**2 + moment - coupling**2 / inertia)
+        ) / (lower_mass * lower_square + moment - _squared(coupling) / inertia)
         shoulder_rate = -(coupling * elbow_rate + shoulder_load) / inertia
         return shoulder_spin, elbow_spin, shoulder_rate, elbow_rate

@@ -5,21 +5,45 @@ import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from gym_features.envs.compiled.dynamics import reset_dynamics, step_dynamics
-from gym_features.envs.compiled.env import CompiledEnv
+from gym_features.envs.compiled.env import CompiledEnv, checked_actions
 from gym_features.envs.compiled.twins import TWINS, Twin
-from gym_features.jit import compiled, records
+from gym_features.jit import compiled, records, view
 from gym_features.jit.randomness import address_of, generator_at
+from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.restarts import Restarts
 from gym_features.wrappers.stack import method_of
 
 NO_LIMIT = 2**62
+
+
+class Decoder(Protocol):
+    """A struct that turns an agent's number for an action into what the dynamics take."""
+
+    def action(self, number: int) -> Any:
+        """An int for a Discrete space. For any other, the `view` of a flat float64 array."""
+
+
+@compiled
+class _Counted(NamedTuple):
+    first: int
+
+    def action(self, number: int) -> int:
+        return self.first + number
+
+
+@compiled
+class _Listed(NamedTuple):
+    actions: np.ndarray
+
+    def action(self, number: int) -> np.ndarray:
+        return view(self.actions[number])
 
 
 @compiled
@@ -29,7 +53,7 @@ class World(NamedTuple):
     dynamics: Any
     states: np.ndarray
     rng: int
-    first_action: int
+    decoder: Decoder
     time_limit: int
     progress: np.ndarray
     observation: np.ndarray
@@ -49,9 +73,9 @@ class World(NamedTuple):
 
     def step(self, action: int) -> tuple[float, bool, bool]:
         """Take an action, counted from 0, and give (reward, terminated, truncated)."""
-        action, rng = action + self.first_action, generator_at(self.rng)
+        taken, rng = self.decoder.action(action), generator_at(self.rng)
         reward, terminated = step_dynamics(
-            self.dynamics, self.states[0], action, rng, self.observation, self.mask
+            self.dynamics, self.states[0], taken, rng, self.observation, self.mask
         )
         self.progress[0].steps += 1
         return reward, terminated, self.progress[0].steps >= self.progress[0].limit
@@ -62,6 +86,7 @@ class Simulation(NamedTuple):
 
     env: Any
     dynamics: Any
+    decoder: Decoder
     twin: Twin | None
     time_limits: list[Any]
 
@@ -72,9 +97,7 @@ class Simulation(NamedTuple):
         `start` is what the environment's `reset` gave, if no step has been taken since.
         """
         env, twin = self.env, self.twin
-        states = env.states if twin is None else records(1, **twin.state)
-        if twin is not None:
-            states[0] = tuple(np.ravel(getattr(env, twin.state_attribute)))
+        states = twin.read_state(env) if twin else env.states
         generator = env.np_random
         limits = self.time_limits
         now = later = longest = min([NO_LIMIT, *(int(each._max_episode_steps) for each in limits)])
@@ -83,14 +106,15 @@ class Simulation(NamedTuple):
         progress = records(1, steps=int, just_reset=bool, limit=int, next_limit=int)
         progress[0] = limits[0]._elapsed_steps if limits else 0, start is not None, now, later
         observation = np.zeros(env.observation_space.shape, env.observation_space.dtype)
-        mask = np.zeros(env.action_space.n * hasattr(self.dynamics, "action_mask"), np.int8)
+        has_mask = isinstance(self.decoder, _Counted) and hasattr(self.dynamics, "action_mask")
+        mask = np.zeros(env.action_space.n if has_mask else 0, np.int8)
         if start is not None:
             observation[...], mask[:] = start[0], start[1].get("action_mask", 1)
         world = World(
             self.dynamics,
             states,
             address_of(generator),
-            int(env.action_space.start),
+            self.decoder,
             longest,
             progress,
             observation.reshape(-1),
@@ -104,34 +128,47 @@ class Simulation(NamedTuple):
                 limit._elapsed_steps = int(progress["steps"][0])
             if is_restarted:
                 limits[0]._max_episode_steps, limits[0].next_limit = progress.item()[2:]
-            if twin is not None:
-                values = states[0].item()
-                setattr(env, twin.state_attribute, np.array(values) if values[1:] else values[0])
+            if twin:
+                twin.write_state(env, states)
 
 
-def simulation_of(stack: Sequence[Any]) -> Simulation | None:
-    """The simulation of wrappers around an environment (the last), or None if in any doubt."""
+def simulation_of(stack: Sequence[Any], decoder: Decoder | None = None) -> Simulation | None:
+    """The simulation of wrappers around an environment (the last), or None if in any doubt.
+
+    Actions that are not Discrete need `DiscreteActions` among the wrappers, or else a `decoder`.
+    """
     *wrappers, env = stack
     kind = type(env)
     twin = TWINS.get(f"{kind.__module__}.{kind.__qualname__}")
-    if twin is None and not isinstance(env, CompiledEnv):
+    if not (twin or isinstance(env, CompiledEnv)) or env.render_mode is not None:
         return None
-    if env.render_mode is not None or not isinstance(env.action_space, gym.spaces.Discrete):
+    # Any other wrapper must see each step, even one that only logs.
+    limits = _time_limits()
+    known = OrderEnforcing, PassiveEnvChecker, DiscreteActions, *limits
+    if not all(type(wrapper) in known and is_unpatched(wrapper) for wrapper in wrappers):
         return None
-    # A wrapper that `gym.make` does not add must see each step, even one that only logs.
-    from_make = OrderEnforcing, PassiveEnvChecker, *_time_limits()
-    if not all(type(wrapper) in from_make and is_unpatched(wrapper) for wrapper in wrappers):
-        return None
-    if method_of(env, "action_masks"):
+    menus = [wrapper.actions for wrapper in wrappers if type(wrapper) is DiscreteActions]
+    decoder = _decoder(env.action_space, menus, decoder)
+    if decoder is None or method_of(env, "action_masks"):
         return None
     if twin is None:
         inherits = kind.step is CompiledEnv.step and kind.reset is CompiledEnv.reset
         dynamics = env.dynamics if inherits and is_unpatched(env, CompiledEnv) else None
     else:
-        standard = env.action_space.start == 0 and env.observation_space.dtype in (np.float32, int)
-        dynamics = twin.read_dynamics(env) if standard and is_unpatched(env) else None
-    time_limits = [wrapper for wrapper in wrappers if type(wrapper) in _time_limits()]
-    return None if dynamics is None else Simulation(env, dynamics, twin, time_limits)
+        standard = env.observation_space.dtype in (np.float32, int) and is_unpatched(env)
+        dynamics = twin.read_dynamics(env) if standard and twin.takes(env.action_space) else None
+    time_limits = [wrapper for wrapper in wrappers if type(wrapper) in limits]
+    return None if dynamics is None else Simulation(env, dynamics, decoder, twin, time_limits)
+
+
+def _decoder(space: Any, menus: list[np.ndarray], given: Decoder | None) -> Decoder | None:
+    if isinstance(space, gym.spaces.Discrete):
+        return None if menus else _Counted(int(space.start))
+    if not menus:
+        return given
+    if len(menus) > 1 or menus[0].dtype != space.dtype:
+        return None
+    return _Listed(checked_actions(space, menus[0], (len(menus[0]),)))
 
 
 def _time_limits() -> tuple[type, ...]:

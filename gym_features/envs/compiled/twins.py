@@ -2,12 +2,21 @@
 
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Box, Discrete, Space
 
-from gym_features.envs.compiled.classic import Acrobot, CartPole, MountainCar
+from gym_features.envs.compiled.classic import (
+    Acrobot,
+    CartPole,
+    ContinuousMountainCar,
+    MountainCar,
+    Pendulum,
+)
 from gym_features.envs.compiled.table import TABLE_STATE, MaskedTable, table_from_p
+from gym_features.jit import records
 
 
 class Twin(NamedTuple):
@@ -15,7 +24,26 @@ class Twin(NamedTuple):
 
     read_dynamics: Callable[[Any], Any]  # gives None for an option that the twin does not model
     state: dict[str, type]
-    state_attribute: str
+    state_attribute: str = "state"
+    is_continuous: bool = False
+
+    def takes(self, space: Space) -> bool:
+        """Whether the environment's actions are of the kind that it was made with."""
+        if self.is_continuous:
+            return isinstance(space, Box) and space.dtype == np.float32 and space.shape == (1,)
+        return isinstance(space, Discrete) and space.start == 0
+
+    def read_state(self, env: Any) -> np.ndarray:
+        """A last field, `is_single`, may say whether the environment holds its state as float32."""
+        numbers, states = np.ravel(getattr(env, self.state_attribute)), records(1, **self.state)
+        states[0] = (*numbers, numbers.dtype == np.float32)[: len(self.state)]
+        return states
+
+    def write_state(self, env: Any, states: np.ndarray) -> None:
+        numbers = dict(zip(self.state, states.item(), strict=True))
+        dtype = np.float32 if numbers.pop("is_single", False) else float
+        first, *others = numbers.values()
+        setattr(env, self.state_attribute, np.array([first, *others], dtype) if others else first)
 
 
 def _constants(env: Any, names: tuple[str, ...]) -> list[float] | None:
@@ -28,6 +56,14 @@ def _constants(env: Any, names: tuple[str, ...]) -> list[float] | None:
 def _mountain_car(env: Any) -> MountainCar | None:
     constants = _constants(env, MountainCar._fields)
     return MountainCar(*constants) if constants and env.action_space.n == 3 else None
+
+
+def _continuous(kind: Any, state_types: tuple[type, ...], env: Any) -> Any:
+    constants, state = _constants(env, kind._fields), getattr(env, "state", np.zeros(2))
+    # Beside a float32 action, NumPy's float64 rounds otherwise than Python's float.
+    is_plain = not any(isinstance(getattr(env, name), np.generic) for name in kind._fields)
+    is_usual = isinstance(state, np.ndarray) and state.dtype in state_types
+    return kind(*constants) if constants and is_plain and is_usual else None
 
 
 def _cart_pole(env: Any) -> CartPole | None:
@@ -85,13 +121,21 @@ _TOY_TEXT = Twin(_toy_text, TABLE_STATE, "s")
 # By path, so that looking one up imports nothing.
 TWINS = {
     "gymnasium.envs.classic_control.mountain_car.MountainCarEnv": Twin(
-        _mountain_car, _floats("position", "velocity"), "state"
+        _mountain_car, _floats("position", "velocity")
+    ),
+    "gymnasium.envs.classic_control.continuous_mountain_car.Continuous_MountainCarEnv": Twin(
+        partial(_continuous, ContinuousMountainCar, (float, np.float32)),
+        _floats("position", "velocity") | {"is_single": bool},
+        is_continuous=True,
+    ),
+    "gymnasium.envs.classic_control.pendulum.PendulumEnv": Twin(
+        partial(_continuous, Pendulum, (float,)), _floats("angle", "spin"), is_continuous=True
     ),
     "gymnasium.envs.classic_control.cartpole.CartPoleEnv": Twin(
-        _cart_pole, _floats("position", "velocity", "angle", "spin"), "state"
+        _cart_pole, _floats("position", "velocity", "angle", "spin")
     ),
     "gymnasium.envs.classic_control.acrobot.AcrobotEnv": Twin(
-        _acrobot, _floats("shoulder", "elbow", "shoulder_spin", "elbow_spin"), "state"
+        _acrobot, _floats("shoulder", "elbow", "shoulder_spin", "elbow_spin")
     ),
     "gymnasium.envs.toy_text.frozen_lake.FrozenLakeEnv": _TOY_TEXT,
     "gymnasium.envs.toy_text.taxi.TaxiEnv": _TOY_TEXT,
