@@ -43,6 +43,7 @@ __getattr__, __dir__ = lazy_exports(
         "compare": "experiments.comparison",
         "controller": "experiments.controlling",
         "evaluate": "experiments.evaluation",
+        "export": "exporting",
         "load": "experiments.catalog",
         "optimal_policy": "envs.exact",
         "optimal_values": "envs.exact",

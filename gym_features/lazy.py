@@ -11,6 +11,7 @@ _EXTRAS = {
     "imitation": "imitation",
     "minari": "minari",
     "distributed": "cluster",
+    "onnx": "onnx",
 }
 
 

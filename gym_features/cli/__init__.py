@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 import typer
 
-from gym_features.cli import agents, compare, reproduce
+from gym_features.cli import agents, compare, export, reproduce
 
 app = typer.Typer(
     help="Reinforcement learning with features, tables, models and demonstrations.",
@@ -21,6 +21,7 @@ app = typer.Typer(
 app.command()(agents.train)
 app.command()(agents.evaluate)
 app.command()(agents.record)
+app.command()(export.export)
 app.command()(compare.compare)
 app.command()(compare.report)
 app.command()(reproduce.reproduce)
