@@ -19,7 +19,7 @@ from gym_features.agents.playing.pacing import progress_shown
 from gym_features.agents.replay import experience, logs
 from gym_features.agents.replay.critic import Critic, find_choose, new_units
 from gym_features.agents.replay.experience import Experience, find_remember
-from gym_features.agents.replay.heads import MAX_LEVELS, Actions
+from gym_features.agents.replay.heads import MAX_LEVELS, Actions, Levels
 from gym_features.agents.replay.inputs import ENDLESS, Reading
 from gym_features.agents.replay.network import AVERAGE, BATCH, LIVE, Shape, Weights
 from gym_features.agents.replay.rehearsal import ROUND, Lesson, new_plan, rehearse
@@ -158,6 +158,11 @@ class ReplayQ(ControlAgent, name="replay-q"):
         agent.critic.value_levels(values)
 
     @staticmethod
+    def state_value(agent: Learner, state: State) -> float:
+        agent.greedy(state)
+        return agent.critic.best_value()
+
+    @staticmethod
     def has_room(agent: Learner, steps: int) -> bool:
         return agent.owed < ROUND and agent.experience.has_room(2 * steps)
 
@@ -180,6 +185,8 @@ class ReplayQ(ControlAgent, name="replay-q"):
         self.experience = logs.added(
             log, self.experience, self.critic.inputs, self.interface.reader
         )
+        if not self.interface.is_coded:
+            self.visits.add(log.points)
         self.rebuild()
         if not self.habits.updates.size:
             self.habits = self.shape.new_weights(self.generator(1))
@@ -197,7 +204,16 @@ class ReplayQ(ControlAgent, name="replay-q"):
             raise ValueError(f"There is no list of the actions in {self.action_space} to value.")
         return super().q_values(observation)
 
+    def value(self, observation: Any) -> Any:
+        """The best action's value, for one observation or for each in a batch."""
+        return self.state_values(observation)
+
     # The rest is for the machinery.
+
+    @property
+    def decoder(self) -> Levels | None:
+        is_stock = type(self).decode_action is ReplayQ.decode_action
+        return self.actions.decoder() if is_stock and not self.has_menu else None
 
     @property
     def keeps_points(self) -> bool:

@@ -53,7 +53,7 @@ def replay_action(agent: Any, features: Features, point: Array) -> Array:
     values = advantages(agent.network)
     if agent.critic.has_habits():
         habits = advantages(agent.habits).called("habits", "What the log did.")
-        odds = np.exp(critic._HABIT_GAIN * (habits - habits.max(1)[:, None])).called("odds")
+        odds = np.exp(critic.HABIT_GAIN * (habits - habits.max(1)[:, None])).called("odds")
         chances = odds / odds.sum(1)[:, None] * heads.spans["count"][:, None].astype(float32)
         values = np.where(chances < agent.units["caution"][0], -np.inf, values)
     # The real action with every head at its first level, at its second, and so on.
@@ -70,7 +70,7 @@ def _replay_inputs(point: Array, scales: np.ndarray) -> Array:
     """As `Inputs.put` and `Inputs.squash`."""
     center, factor = (constant(scales[name], name) for name in ("center", "factor"))
     distance = (point.clip(-inputs.ENDLESS, inputs.ENDLESS) - center) * factor
-    distance = distance.clip(-inputs._FARTHEST, inputs._FARTHEST).astype(float32).called("scaled")
+    distance = distance.clip(-inputs.FARTHEST, inputs.FARTHEST).astype(float32).called("scaled")
     root = np.sqrt(np.sqrt(np.sqrt(1 + np.square(distance) * (1 / 3))))
     return (distance / (root * root * root)).called("inputs", "Far readings are pulled in.")
 

@@ -120,6 +120,7 @@ def test_a_continuous_action_goes_to_its_nearest_level(size, seed):
     (levels,) = set(actions.heads.spans["count"].tolist())
     back = actions.decode(actions.encode(action))
     assert space.contains(back)
+    np.testing.assert_array_equal(actions.decoder().action(actions.encode(action)), back)
     assert levels % 2 == 1
     assert levels == 33 or (levels + 2) ** size > 2**62 >= levels**size
     assert (abs(back - action) <= (space.high - space.low) / (levels - 1) / 1.99).all()

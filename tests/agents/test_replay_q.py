@@ -103,7 +103,7 @@ def test_each_dimension_of_an_action_is_learnt():
 
 def test_both_paths_give_one_run_whatever_a_callback_looks_at():
     def run(**how):
-        return ReplayQ(gym.make("MountainCar-v0"), seed=3).learn(1500, **how)
+        return ReplayQ(gym.make("MountainCarContinuous-v0"), seed=3).learn(1500, **how)
 
     def look(agent):
         agent.predict([-0.5, 0.0])
@@ -190,6 +190,7 @@ def test_a_log_gives_the_optimal_values():
     values = agent.q_values(STATES)
     np.testing.assert_allclose(values[:, 2], best, atol=0.03)
     np.testing.assert_allclose(values[:, 1], best - (best - staying) / 0.4, atol=0.05)
+    np.testing.assert_allclose(agent.value(STATES), best, atol=0.03)
     assert agent.num_timesteps == 0
 
 

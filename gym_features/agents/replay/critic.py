@@ -15,7 +15,7 @@ from gym_features.jit import Record, compiled, kernel, long_loops, records, view
 from gym_features.jit.addresses import addressed
 
 # Advantages are small numbers, and the logarithms of a policy's probabilities are not.
-_HABIT_GAIN = 5
+HABIT_GAIN = 5
 
 
 @compiled
@@ -44,7 +44,7 @@ class Critic(NamedTuple):
         numbers = self.heads.advantages[span.first : span.first + span.count]
         top, total = numbers[self.heads.best(span, blocked)], float32(0)
         for level in range(span.count):
-            odds = math.exp(min(_HABIT_GAIN * (numbers[level] - top), 0))
+            odds = math.exp(min(HABIT_GAIN * (numbers[level] - top), 0))
             numbers[level] = 0 if blocked[span.first + level] else odds
             total += numbers[level]
         for level in range(span.count):
@@ -56,6 +56,13 @@ class Critic(NamedTuple):
         self.units[0] = value, 0.0, value, 0, 0.0
         for plane in (LIVE, AVERAGE):
             self.network.weights(plane, len(self.network.layers) - 1).fill(0)
+
+    def best_value(self) -> float:
+        """After `choose`: the value of the best action that is not blocked."""
+        total = np.float64(self.network.outputs()[0, 0])
+        for span in self.heads.spans:
+            total += self.heads.advantages[span.first + self.heads.best(span, self.blocked[0])]
+        return self.units[0].mean + self.units[0].spread * total
 
     def value_levels(self, values: np.ndarray) -> None:
         """After `choose` with a single head: each action's value, or -inf if it is blocked."""

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from numpy import float32
 
 from gym_features.coders.layout import Layout
-from gym_features.jit import Record, compiled, records
+from gym_features.jit import Record, compiled, records, view
 from gym_features.jit.matrices import add_scaled
 from gym_features.jit.randomness import below, standard_normal, uniform
 
@@ -88,6 +88,21 @@ class Heads(NamedTuple):
             levels[head] = action // self.spans[head].place % self.spans[head].count
 
 
+@compiled
+class Levels(NamedTuple):
+    """What each level stands for, for the compiled path."""
+
+    spans: np.ndarray
+    values: np.ndarray
+    latest: np.ndarray
+
+    def action(self, number: int) -> np.ndarray:
+        for head in range(len(self.spans)):
+            span = self.spans[head]
+            self.latest[head] = self.values[span.first + number // span.place % span.count]
+        return view(self.latest)
+
+
 class Actions:
     """An action space as heads. Kernels pass an action as one number, with a digit for each head.
 
@@ -111,14 +126,20 @@ class Actions:
         self._counts = counts.astype(np.int64)
         self._gaps = (high - self._low) / np.maximum(counts - 1, 1)
         self._places = np.cumprod([1, *self._counts[:-1]])
-        columns = self._low, self._gaps, self._places, self._counts
-        self._digits = list(zip(*(each.tolist() for each in columns), strict=True))
+        columns = zip(self._low, self._gaps, self._counts, strict=True)
+        self._values = [(low + np.arange(n) * gap).astype(space.dtype) for low, gap, n in columns]
+        self._digits = list(zip(self._values, self._places.tolist(), strict=True))
         self.heads, self.outputs = _heads(self._counts, self._places, self._continuous)
 
     def decode(self, action: int) -> np.ndarray:
         """The environment's action for a kernel's."""
-        values = [low + action // place % count * gap for low, gap, place, count in self._digits]
-        return np.array(values, self.space.dtype).reshape(self.space.shape)
+        chosen = [values[action // place % len(values)] for values, place in self._digits]
+        return np.array(chosen).reshape(self.space.shape)
+
+    def decoder(self) -> Levels:
+        """`decode`, for kernels."""
+        values = np.concatenate(self._values, dtype=float)
+        return Levels(self.heads.spans, values, np.zeros(len(self._values)))
 
     def levels(self, actions: Any) -> np.ndarray:
         """The nearest levels to each of a batch of actions. A continuous one is clipped."""

@@ -15,7 +15,7 @@ FEATURE_LENGTH = 4.0
 # What an infinite reading is stored as, such as a distance to nothing. It sets no scale.
 ENDLESS = 1e38
 # A reading further out than this many spreads counts as that far.
-_FARTHEST = 1e6
+FARTHEST = 1e6
 # A normal reading is this many deviations from its median one time in five.
 _USUAL_SHARE, _USUAL_DISTANCE = 0.8, 1.28
 
@@ -32,7 +32,7 @@ class Inputs(NamedTuple):
         for index in range(len(self.scales)):
             scale = self.scales[index]
             distance = (values[index] - scale.center) * scale.factor
-            batch.values[row, index] = min(max(distance, -_FARTHEST), _FARTHEST)
+            batch.values[row, index] = min(max(distance, -FARTHEST), FARTHEST)
         for active in range(batch.rows.shape[1]):
             is_given = active < len(rows)
             batch.rows[row, active] = rows[active] if is_given else 0
