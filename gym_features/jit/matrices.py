@@ -1,17 +1,12 @@
 """Products of small float32 matrices, on one core, with no copying and no threads to wake."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import lower_builtin, type_callable
 
 from gym_features.jit.kernels import kernel
+from gym_features.jit.strips import WIDTH, load, plus, store, zeros
 
 # A block of the product that just fits a processor's vector registers.
-BLOCK_ROWS, BLOCK_COLUMNS = 4, 16
-_BLOCK_PLACE = types.intp, types.intp, types.boolean
+BLOCK_ROWS, BLOCK_COLUMNS = 4, WIDTH
 
 
 @kernel
@@ -24,9 +19,57 @@ def multiply(
 
     `right` and `product` are in C order, and the shape of `product` is a whole number of blocks.
     """
-    for column in range(0, product.shape[1], BLOCK_COLUMNS):
+    inner = left.shape[1]
+    for column in range(0, product.shape[1], WIDTH):
         for row in range(0, rows, BLOCK_ROWS):
-            _multiply_block(left, right, product, row, column, biased)
+            first = second = third = fourth = load(right, inner, column) if biased else zeros()
+            for index in range(inner):
+                strip = load(right, index, column)
+                first = plus(first, left[row, index], strip)
+                second = plus(second, left[row + 1, index], strip)
+                third = plus(third, left[row + 2, index], strip)
+                fourth = plus(fourth, left[row + 3, index], strip)
+            store(product, row, column, first)
+            store(product, row + 1, column, second)
+            store(product, row + 2, column, third)
+            store(product, row + 3, column, fourth)
+
+
+@kernel
+def multiply_sparse(
+    places: np.ndarray, values: np.ndarray, right: np.ndarray, product: np.ndarray, rows: int
+) -> None:
+    """As a biased `multiply`, where each row of the left is 0 but for `values` in `places`."""
+    for row in range(rows):
+        for column in range(0, product.shape[1], WIDTH):
+            total = load(right, len(right) - 1, column)
+            for index in range(places.shape[1]):
+                total = plus(total, values[row, index], load(right, places[row, index], column))
+            store(product, row, column, total)
+
+
+@kernel
+def add_sparse_transposed(
+    places: np.ndarray, values: np.ndarray, right: np.ndarray, total: np.ndarray
+) -> None:
+    """Add `left.T @ right` to `total`, for such a sparse left."""
+    for row in range(len(right)):
+        for column in range(0, right.shape[1], WIDTH):
+            strip = load(right, row, column)
+            for index in range(places.shape[1]):
+                place = places[row, index]
+                added = plus(load(total, place, column), values[row, index], strip)
+                store(total, place, column, added)
+
+
+@kernel
+def sum_rows(matrix: np.ndarray, result: np.ndarray, row: int) -> None:
+    """Set that `row` of `result`."""
+    for column in range(0, matrix.shape[1], WIDTH):
+        total = zeros()
+        for index in range(len(matrix)):
+            total = plus(total, np.float32(1), load(matrix, index, column))
+        store(result, row, column, total)
 
 
 @kernel
@@ -41,52 +84,3 @@ def dot(first: np.ndarray, second: np.ndarray) -> np.float32:
     for index in range(len(first)):
         total += first[index] * second[index]
     return total
-
-
-def _multiply_block(
-    left: np.ndarray, right: np.ndarray, product: np.ndarray, row: int, column: int, biased: bool
-) -> None:
-    rows, columns = slice(row, row + BLOCK_ROWS), slice(column, column + BLOCK_COLUMNS)
-    bias = right[left.shape[1], columns] if biased else 0
-    product[rows, columns] = left[rows] @ right[: left.shape[1], columns] + bias
-
-
-@type_callable(_multiply_block)
-def _type_block(_: Any) -> Any:
-    return lambda left, right, product, row, column, biased: types.void(
-        left, right, product, *_BLOCK_PLACE
-    )
-
-
-@lower_builtin(_multiply_block, types.Array, types.Array, types.Array, *_BLOCK_PLACE)
-def _build_block(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Written out by hand, since LLVM will not keep a block in registers for a Python loop."""
-    kinds, (row, column, biased) = signature.args[:3], arguments[3:]
-    arrays = [
-        context.make_array(kind)(context, builder, value)
-        for kind, value in zip(kinds, arguments, strict=False)
-    ]
-    vector = ir.VectorType(ir.FloatType(), BLOCK_COLUMNS)
-    first_everywhere = ir.VectorType(ir.IntType(32), BLOCK_COLUMNS)(None)
-
-    def address(which: int, *indices: Any) -> Any:
-        found = cgutils.get_item_pointer(context, builder, kinds[which], arrays[which], indices)
-        return builder.bitcast(found, vector.as_pointer()) if which else found
-
-    rows = [builder.add(row, row.type(offset)) for offset in range(BLOCK_ROWS)]
-    totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in rows]
-    inner = builder.extract_value(arrays[0].shape, 1)
-    with builder.if_then(biased):
-        for total in totals:
-            builder.store(builder.load(address(1, inner, column), align=4), total)
-    with cgutils.for_range(builder, inner) as loop:
-        strip = builder.load(address(1, loop.index, column), align=4)
-        for each, total in zip(rows, totals, strict=True):
-            number = builder.load(address(0, each, loop.index))
-            factor = builder.insert_element(vector(None), number, ir.IntType(32)(0))
-            factor = builder.shuffle_vector(factor, factor, first_everywhere)
-            term = builder.fmul(factor, strip, flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-    for each, total in zip(rows, totals, strict=True):
-        builder.store(builder.load(total), address(2, each, column), align=4)
-    return context.get_dummy_value()

@@ -14,7 +14,15 @@ from numpy import float32
 from gym_features.agents.replay import units
 from gym_features.jit import Bound, bind, compiled, kernel, long_loops, records, view
 from gym_features.jit.addresses import Address, addressed, call_at
-from gym_features.jit.matrices import BLOCK_COLUMNS, BLOCK_ROWS, add_scaled, dot, multiply
+from gym_features.jit.matrices import (
+    BLOCK_COLUMNS,
+    BLOCK_ROWS,
+    add_sparse_transposed,
+    dot,
+    multiply,
+    multiply_sparse,
+    sum_rows,
+)
 
 BATCH = 64
 # The planes of `Network.parameters`. The average trails the live weights, and is far less noisy.
@@ -207,7 +215,7 @@ def _forward(network: Network, plane: int, batch: Batch, count: int) -> None:
     for layer in range(last + 1):
         weights, sums = network.weights(plane, layer), network.table(_SUMS, layer)
         if layer == 0 and batch.rows.size:
-            _sum_rows(weights, batch, sums, count)
+            multiply_sparse(batch.rows, batch.values, weights, sums, count)
         else:
             multiply(below, weights, sums, count, True)
         if layer == last - 1 and not notes.plain:
@@ -234,12 +242,11 @@ def _descend(network: Network, batch: Batch, adam: Adam) -> None:
             table, size = network.table(_SUMS, layer), network.layers[layer].units
             units.through_normalizing(table, size, network.norms, errors[:count])
         if layer == 0 and batch.rows.size:
-            _add_to_rows(gradient, batch, errors[:count])
+            add_sparse_transposed(batch.rows, batch.values, errors[:count], gradient)
         else:
             below = network.table(_OUTPUTS, layer - 1) if layer else batch.values
             multiply(below[:count].T, errors, gradient, len(gradient) - 1, False)
-        for row in range(count):
-            add_scaled(gradient[len(gradient) - 1], errors[row], float32(1))
+        sum_rows(errors[:count], gradient, len(gradient) - 1)
     _update(network, batch, adam)
 
 
@@ -307,22 +314,6 @@ def _move(
         momentum[index] = mean if abs(mean) > _NEGLIGIBLE else float32(0)
         variance[index] = square if square > _NEGLIGIBLE else float32(0)
         live[index] = kept * live[index] - size * mean / (np.sqrt(square) + eps)
-
-
-@kernel
-def _sum_rows(weights: np.ndarray, batch: Batch, sums: np.ndarray, count: int) -> None:
-    for row in range(count):
-        for column in range(sums.shape[1]):
-            sums[row, column] = weights[len(weights) - 1, column]
-        for active in range(batch.rows.shape[1]):
-            add_scaled(sums[row], weights[batch.rows[row, active]], batch.values[row, active])
-
-
-@kernel
-def _add_to_rows(gradient: np.ndarray, batch: Batch, errors: np.ndarray) -> None:
-    for row in range(len(errors)):
-        for active in range(batch.rows.shape[1]):
-            add_scaled(gradient[batch.rows[row, active]], errors[row], batch.values[row, active])
 
 
 @kernel
