@@ -99,7 +99,8 @@ class Levels(NamedTuple):
     def action(self, number: int) -> np.ndarray:
         for head in range(len(self.spans)):
             span = self.spans[head]
-            self.latest[head] = self.values[span.first + number // span.place % span.count]
+            level = number // span["place"] % span["count"]
+            self.latest[head] = self.values[span["first"] + level]
         return view(self.latest)
 
 
