@@ -23,8 +23,8 @@ from gym_features.storage import atomic_write
 _MOST_ROWS = 15
 _MEASURES = {
     "greedy": "A run's score is its final greedy policy's mean return over {episodes:,} fresh "
-    "episodes, the same for all contenders on one seed. An earlier point of a curve is over "
-    "{checkpoint_episodes:,}.",
+    "episodes, the same for all contenders on one seed. An earlier point of a curve is the "
+    "mean of {checkpoint_episodes:,} episodes.",
     "online": "A run's score is the mean over all that it played while learning, and a point of "
     "a curve is the mean since the point before.",
     "error": "A run's score is its root mean squared error, averaged over the points of its curve. "
