@@ -6,6 +6,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
+from onnxruntime import InferenceSession
 from PIL import Image
 
 import gym_features as gf
@@ -29,6 +30,10 @@ class TestOldest:
         assert "--steps" in command("train", "--help")
         command("train", "Pond-v0", "--out", tmp_path / "run")
         assert gf.evaluate(gf.load(tmp_path / "run"), gym.make("gym_features/Pond-v0")).mean > 30
+        command("export", tmp_path / "run", tmp_path / "policy.onnx")
+        seen = np.random.default_rng(0).random((50, 2))
+        (actions,) = InferenceSession(tmp_path / "policy.onnx").run(None, {"observation": seen})
+        assert actions[:, 0].tolist() == [*map(gf.controller(gf.load(tmp_path / "run")), seen)]
         command("record", tmp_path / "run", "--out", tmp_path / "pond.gif")
         assert Image.open(tmp_path / "pond.gif").n_frames > 1
         assert "[1, 4]" in command("reproduce", "two-tilings", "--out", tmp_path)
