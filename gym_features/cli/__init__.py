@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 import typer
 
-from gym_features.cli import agents, compare, export, reproduce
+from gym_features.cli import agents, compare, export, reproduce, train
 
 app = typer.Typer(
     help="Reinforcement learning with features, tables, models and demonstrations.",
@@ -18,7 +18,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(agents.train)
+app.command()(train.train)
 app.command()(agents.evaluate)
 app.command()(agents.record)
 app.command()(export.export)

@@ -19,8 +19,8 @@ def reproduce(
 ) -> None:
     """Run a classic experiment, print its numbers beside the reference, and draw its figure."""
     if name is None:
-        rows = [(name, entry.summary) for name, entry in reproductions.REPRODUCTIONS.items()]
-        return _print_table(("Name", "Shows"), rows)
+        rows = [(name, e.runs, e.summary) for name, e in reproductions.REPRODUCTIONS.items()]
+        return _print_table(("Name", "Runs", "Shows"), rows)
     from gym_features.experiments.plots import save_figure
 
     result = reproductions.reproduce(name, runs, seed)

@@ -220,7 +220,7 @@ def _draw_amounts(
 ) -> None:
     cells = _map_of(view)
     if cells is None and len(view.dims) == 1:
-        axes.plot(view.ticks[0], amounts, drawstyle="steps-mid" if view.counts_cells(0) else None)
+        axes.plot(view.ticks[0], amounts, "." if view.counts_cells(0) else "-")
         axes.set_ylabel(label)
         return
     if cells is not None:
@@ -286,8 +286,9 @@ def _finish(axes: Axes, view: Slice, title: str, keys: Sequence[Any] = ()) -> No
     if unvisited.any():
         transform = axes.transData if heights else axes.get_xaxis_transform()
         outline = _outline(np.atleast_2d(unvisited), left, right, *(heights or (0, 1)))
-        axes.add_artist(PathPatch(outline, transform=transform, **_SHADE))
-        keys = [*keys, Patch(label="training never went here", **_SHADE)]
+        shade = _SHADE if heights else _SHADE | {"facecolor": (0.5, 0.5, 0.5, 0.25)}
+        axes.add_artist(PathPatch(outline, transform=transform, **shade))
+        keys = [*keys, Patch(label="training never went here", **shade)]
     if keys:
         below = mpl.transforms.offset_copy(
             axes.transAxes, axes.figure.figure, y=-30 * (cells is None), units="points"

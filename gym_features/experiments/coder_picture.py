@@ -16,7 +16,7 @@ _MAX_OUTLINES = 64
 
 
 def plot_coder(
-    coder: Any, point: Any = None, *, path: PathLike | None = None, axes: Any = None
+    coder: Any, point: Any = None, *, path: PathLike | None = None, ax: Any = None
 ) -> Figure:
     """Draw a coder, or a coding wrapper's, from what it really emits.
 
@@ -26,7 +26,7 @@ def plot_coder(
         point: A raw observation. Its features are highlighted, and in two dimensions the shading
             shows how much every other point shares with it, which is how far learning spreads.
         path: Where to save the picture.
-        axes: Matplotlib axes to draw on, instead of a new figure.
+        ax: Matplotlib axes to draw on, instead of a new figure.
     """
     coder = getattr(coder, "coder", coder)
     if not isinstance(coder, Coder):
@@ -38,8 +38,7 @@ def plot_coder(
             f"and this has {size} and {coder.n_features:,}. Draw a smaller one of the same kind."
         )
     ranges = getattr(coder, "ranges", None) or Ranges(coder.input_space, None, None)
-    if axes is None:
-        axes = new_figure()[1]
+    axes = new_figure()[1] if ax is None else ax
     ticks = [_ticks(ranges, index) for index in range(size)]
     own = None if point is None else coder.expand(coder.encode(point, allow_batch=False))
     (_draw_rows if size == 1 else _draw_plane)(axes, coder, ticks, own)

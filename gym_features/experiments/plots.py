@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from gym_features.experiments.statistics import Estimate, estimate
@@ -32,25 +31,3 @@ def draw_estimate(
 def save_figure(figure: Figure, path: PathLike) -> None:
     with atomic_write(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:] or "png", dpi=100)
-
-
-def learning_curve(agent: Any, title: str, per_step: bool = False) -> Figure:
-    """One run's returns against its steps: the mean and the middle 80% of each stretch."""
-    figure, axes = new_figure()
-    returns, lengths = np.asarray(agent.episode_returns), np.asarray(agent.episode_lengths)
-    if len(returns):
-        stretches = np.array_split(np.arange(len(returns)), min(len(returns), 100))
-        steps = np.cumsum(lengths)[[stretch[-1] for stretch in stretches]]
-        if getattr(agent, "num_episodes", 0) > len(returns):  # the log keeps only the latest
-            steps += agent.num_timesteps - steps[-1]
-        scores = returns / lengths if per_step else returns
-        groups = [scores[stretch] for stretch in stretches]
-        low, high = np.transpose([np.quantile(group, [0.1, 0.9]) for group in groups])
-        axes.plot(steps, [group.mean() for group in groups], label="mean")
-        axes.fill_between(steps, low, high, alpha=0.2, linewidth=0, label="middle 80% of episodes")
-        axes.legend(loc="lower right")
-    else:
-        axes.text(0.5, 0.5, "No episode ended", ha="center", transform=axes.transAxes)
-    axes.set(xlabel="Steps", ylabel=f"{'Reward per step' if per_step else 'Return'} while learning")
-    axes.set_title(title, parse_math=False)
-    return figure

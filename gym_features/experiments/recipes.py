@@ -123,10 +123,7 @@ class Recipe:
     def make_agent(self, seed: int | None, env: gym.Env | None = None) -> Any:
         """A new agent in a new environment, or in `env`. It has yet to learn."""
         env = self.coded(make_env(self.env, self.env_arguments) if env is None else env)
-        settings = dict(self.agent_settings)
-        if isinstance(settings.get("expert"), str):
-            settings["expert"] = load(settings["expert"])
-        return self.kind(env=env, seed=seed, **settings)
+        return self.kind(env=env, seed=seed, **opened_settings(self.agent_settings))
 
     def judging_env(self, agent: Any) -> gym.Env:
         """A new environment to evaluate `agent` in. A maze that has changed stays changed."""
@@ -170,6 +167,36 @@ def recipe_for(
         general = Untuned(adapted, steps, surveys)
         draft = _with_agent(draft, agent or _chosen_agent(task, general, draft, given), adapted)
         return _with_settings(draft, given, task, general, tuned)
+
+
+def changed_settings(
+    recipe: Recipe, settings: Mapping[str, Any], steps: int
+) -> tuple[Recipe, dict[str, Any]]:
+    """A recipe with other settings for its last `steps`, and those as its agent takes them."""
+    parameters, given = _agent_parameters(recipe.kind), plain(dict(settings))
+    fixed = recipe.coder_settings | {name: getattr(recipe, name) for name in _ADAPTING}
+    for name in given.keys() & fixed.keys() - parameters.keys():
+        if given.pop(name) != fixed[name]:
+            raise ValueError(f"{name} shapes what was learnt, so it can change only in a new run.")
+    given = _as_arguments(recipe.kind, given, ())
+    saved = recipe.agent_settings
+    repeated = {name for name in saved if recipe.origins.get(name) == "given"} - {"expert"}
+    given = {k: v for k, v in given.items() if k not in repeated or v != saved[k]}
+    origins = recipe.origins | dict.fromkeys(given, "given")
+    if "learning_rate" in given:  # whose decay begins now
+        rate = {name: value for name, value in given.items() if name != "exploration"}
+        _spread_over_run(rate, origins, steps, parameters)
+        given |= rate
+    _spread_over_run(given, origins, recipe.learning_steps, parameters)
+    dropped = {companion for name in given for companion in _COMPANIONS.get(name, ())}
+    kept = {name: value for name, value in saved.items() if name not in dropped}
+    return replace(recipe, agent_settings=kept | given, origins=origins), given
+
+
+def opened_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """An agent's settings, with the expert in the place of the text that names it."""
+    expert = settings.get("expert")
+    return {**settings, "expert": load(expert)} if isinstance(expert, str) else dict(settings)
 
 
 def coder_parameters(coder: Any) -> list[str]:
@@ -221,13 +248,7 @@ def _with_settings(
     coder = coder or tuned_coder or general.coder(kind)
 
     coder_names = coder_parameters(coder)
-    shorthands = _EXPLORATION_AMOUNTS if "exploration" in parameters else ()
-    refuse_unknown(kind.agent_name, given, (*parameters, *coder_names, *shorthands, *_ADAPTING))
-    given = with_flags(given, flag_names(parameters))
-    if amounts := {name: given.pop(name) for name in shorthands if name in given}:
-        if not isinstance(schedule := given.get("exploration", {}), dict):
-            raise ValueError(f"Give either exploration or {next(iter(amounts))}, but not both.")
-        given["exploration"] = schedule | amounts
+    given = _as_arguments(kind, given, (*coder_names, *_ADAPTING))
 
     filled, origin = tuned, "tuned"
     if coder != tuned_coder:
@@ -254,6 +275,19 @@ def _with_settings(
         survey_steps=general.steps_taken,
         origins=origins,
     )
+
+
+def _as_arguments(kind: Any, given: dict[str, Any], others: tuple[str, ...]) -> dict[str, Any]:
+    """Check that each name is the agent's or among `others`, and spell out flags and shorthands."""
+    parameters = _agent_parameters(kind)
+    shorthands = _EXPLORATION_AMOUNTS if "exploration" in parameters else ()
+    refuse_unknown(kind.agent_name, given, (*parameters, *others, *shorthands))
+    given = with_flags(given, flag_names(parameters))
+    if amounts := {name: given.pop(name) for name in shorthands if name in given}:
+        if not isinstance(schedule := given.get("exploration", {}), dict):
+            raise ValueError(f"Give either exploration or {next(iter(amounts))}, but not both.")
+        given["exploration"] = schedule | amounts
+    return given
 
 
 def _chosen_agent(

@@ -38,7 +38,7 @@ class Slice:
             raise TypeError(f"The pictures need an agent of gym_features.agents, not {agent!r}.")
         self.agent, self._interface = agent, interface
         self.appearance, layout = agent.visits.appearance(agent), agent.visits.layout
-        if layout.size > MAX_SIZE:
+        if not agent.visits.is_kept:
             raise ValueError(
                 f"An observation has {layout.size:,} numbers, and at most {MAX_SIZE} can be sliced."
             )
@@ -111,7 +111,7 @@ class Slice:
             spacing.append(1 if self.counts_cells(axis) else 1 / len(ticks))
         empty = np.ones(self.shape, bool)
         empty[tuple(each[is_near].astype(int) for each in places[::-1])] = False
-        radius = _NEAR * (2 if self._hidden else 1)  # a slice passes fewer of the points
+        radius = _NEAR * (1.5 if self._hidden else 1)  # a slice passes fewer of the points
         return empty if empty.all() else distance_transform_edt(empty, spacing[::-1]) > radius
 
     def _extent(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -149,7 +149,7 @@ class Slice:
         return chosen
 
     def _typical(self) -> np.ndarray:
-        """The noted observation that is nearest to their median. The median itself may be unreal."""
+        """The noted observation that is nearest to their median, which itself may be unreal."""
         if not len(points := self._visited):
             middle = (self._low + self._high) / 2
             return np.where(self._whole, np.floor(middle), middle)

@@ -1,30 +1,34 @@
 """Training with one call, which keeps what was learnt however it ends."""
 
+import inspect
 import signal
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
-from gym_features.agents import Diverged
-from gym_features.checks import flag, whole_number
+from gym_features.agents.playing.logs import Logger, checked_logger
+from gym_features.agents.playing.pacing import Timer
 from gym_features.envs.registration import make_env
-from gym_features.experiments import runs
+from gym_features.experiments import resuming, runs
 from gym_features.experiments.arguments import seeded_globals
-from gym_features.experiments.catalog import parameters_of
-from gym_features.experiments.recipes import Recipe, recipe_for
+from gym_features.experiments.recipes import recipe_for
+from gym_features.experiments.request import Request
 from gym_features.storage import PathLike
-from gym_features.wrappers.stack import layers, own_attribute
+from gym_features.wrappers.restarts import Restarts
+from gym_features.wrappers.stack import layers
 
+CHECKPOINT_SECONDS = 30.0
 _STOPPING = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 def train(
-    env: str | gym.Env,
+    env: str | gym.Env | None = None,
     agent: str | type | None = None,
     *,
     coder: str | type | None = None,
@@ -35,129 +39,180 @@ def train(
     env_arguments: Mapping[str, Any] | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
+    resume: PathLike | None = None,
+    logger: Logger | PathLike | None = None,
     progress_bar: bool = False,
     **settings: Any,
 ) -> Any:
     """Train an agent as `gym-features train` does, and return it.
 
-    Whatever interrupts the learning, be it an error, Ctrl-C or SIGTERM, is raised with the agent
-    as its attribute `agent`.
+    An exception that stops the learning, be it an error, Ctrl-C or SIGTERM, has the agent as its
+    attribute `agent`.
 
     Args:
         env: A registered id, "module:id" included, or an environment.
         agent: A name such as "replay-q", "sarsa", "dyna-q" or "dqn"; "module:Name"; or a class.
         coder: A name such as "tiles", "fourier" or "none"; "module:Name"; or a coder's class.
-        steps, episodes: The budget, in one or the other.
+        steps: How many steps to learn from. With `resume`, how many more.
+        episodes: A budget in episodes, instead of `steps`.
+        seed: Seeds the agent, the environment, `random` and `np.random`.
         tuned: False leaves all that is not given to the constructors' defaults.
-        env_arguments: For `gym.make`, when `env` is an id.
-        out, overwrite: A folder to save the run in, and leave to replace what is there.
+        env_arguments: Arguments of `gym.make`, when `env` is an id.
+        out: A folder to save the run in, every 30 seconds and at the end.
+        overwrite: Permission to replace a run that is already in `out`.
+        resume: The folder of a run to go on with. The run is saved there, unless `out` is given.
+        logger: A Stable-Baselines3 logger, or a folder for TensorBoard, to write progress to.
+        progress_bar: Whether to show a progress bar.
         settings: Any argument of the coder or of the agent, `history`, `action_bounds` or
             `action_levels`.
     """
-    if not isinstance(env, str | gym.Env):
-        raise TypeError(f"train takes an id or one environment, not {env!r}.")
-    if env_arguments and not isinstance(env, str):
-        raise ValueError("env_arguments go with an id. Give them to gym.make instead.")
-    chosen = (agent, coder, steps, env_arguments, settings)
-    folder = None if out is None else Path(out)
-    with prepared_run(env, chosen, seed, tuned, episodes, folder, overwrite) as run:
-        run.learn(progress_bar)
+    checked_logger(logger)
+    chosen = (agent, coder, steps, episodes, seed, tuned, dict(env_arguments or {}), settings)
+    with prepared_run(Request(env, *chosen, resume), out, overwrite) as run:
+        run.learn(progress_bar, logger)
+        run.draw()
     return run.agent
 
 
 @contextmanager
-def prepared_run(
-    env: str | gym.Env,
-    chosen: tuple[Any, ...],
-    seed: int | None,
-    tuned: bool,
-    episodes: int | None,
-    out: Path | None,
-    overwrite: bool,
-) -> Iterator["Run"]:
-    """A run that has yet to learn. Meanwhile `out` is claimed, and global generators are seeded.
+def prepared_run(request: Request, out: PathLike | None, overwrite: bool) -> Iterator["Run"]:
+    """A run that is ready to learn. Meanwhile its folder is claimed, and generators are seeded."""
+    folder, is_own = None if out is None else Path(out), False
+    if request.resume is not None:
+        home = resuming.folder_of(Path(request.resume))
+        folder = folder or home
+        is_own = folder.resolve() == home.resolve()
+    with ExitStack() as held:
+        if folder is not None:
+            held.enter_context(runs.claimed(folder, overwrite or is_own))
+        plan, agent = (_begin if request.resume is None else resuming.reopen)(request, held)
+        yield Run(plan, agent, folder, is_own)
 
-    Args:
-        chosen: The arguments of `recipe_for` from `agent` to `settings`.
-    """
-    seed = None if seed is None else whole_number("seed", seed, 0)
-    episodes = None if episodes is None else whole_number("episodes", episodes)
-    if episodes is not None and chosen[2] is not None:
-        raise ValueError("Give the budget in steps or in episodes, but not in both.")
-    with nullcontext() if out is None else runs.claimed(out, overwrite):
-        with seeded_globals(seed):
-            recipe = recipe_for(env, *chosen, tuned=flag("tuned", tuned))
-        with seeded_globals(seed):
-            world = make_env(env, recipe.env_arguments) if isinstance(env, str) else env
-            yield Run(recipe, world, seed, episodes, out)
+
+def _begin(request: Request, held: ExitStack) -> tuple[runs.Plan, Any]:
+    env, seed = request.env, request.seed
+    if env is None:
+        raise ValueError("Name an environment, such as MountainCar-v0, or a run to --resume.")
+    with seeded_globals(seed):
+        chosen = request.agent, request.coder, request.steps, request.env_arguments
+        recipe = recipe_for(env, *chosen, request.settings, tuned=request.tuned)
+    held.enter_context(seeded_globals(seed))
+    world = make_env(env, recipe.env_arguments) if isinstance(env, str) else env
+    agent = recipe.make_agent(seed, world if request.episodes else recipe.restarting(world))
+    return runs.Plan(recipe, seed, request.episodes, not isinstance(env, str)), agent
 
 
 class Run:
-    """An agent on its way through a recipe's budget, or through so many `episodes`.
+    """An agent on its way through a plan's budget.
 
-    A task with no time limit may have no end. Its first episode gets an eighth of the budget to
-    show one; if it shows none, the task is restarted often from then on.
+    Args:
+        is_own: Whether `folder` holds this run already.
 
     Attributes:
-        limit: The time limit that was added for that, or None.
+        first_step: The agent's age when this part of the run began.
+        restarts: The time limit that a task without one was given, or None.
         saved: The agent's file, once it is written.
     """
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        env: gym.Env,
-        seed: int | None,
-        episodes: int | None,
-        folder: Path | None,
-    ) -> None:
-        self.recipe, self.seed, self.episodes, self.folder = recipe, seed, episodes, folder
-        if episodes is not None and "episodes" not in parameters_of(recipe.kind.learn):
-            raise ValueError(f"{recipe.agent_name} takes its budget in steps, not in episodes.")
-        self._patience = max(recipe.steps // 8, 500) + 1
-        self._may_be_endless = not (
-            "tuned" in recipe.origins.values()
-            or episodes is not None
-            or any(own_attribute(layer, "_max_episode_steps") for layer in layers(env))
-        )
-        self.limit = gym.wrappers.TimeLimit(env, self._patience) if self._may_be_endless else None
-        self.agent = recipe.make_agent(seed, self.limit or env)
-        self.saved: Path | None = None
+    def __init__(self, plan: runs.Plan, agent: Any, folder: Path | None, is_own: bool) -> None:
+        self.plan, self.agent, self.folder = plan, agent, folder
+        if plan.episodes and not _learn_takes(agent, "episodes"):
+            raise ValueError(f"{agent.agent_name} takes its budget in steps, not in episodes.")
+        self.first_step: int = agent.num_timesteps
+        self.restarts = next((each for each in layers(agent.env) if type(each) is Restarts), None)
+        self.saved = folder / agent.file_name if folder and is_own else None
+        self._timer, self._is_worth_keeping = Timer(CHECKPOINT_SECONDS), is_own
 
-    def learn(self, progress_bar: bool) -> None:
-        """Spend the budget, and save the run however that ends, if it has a folder."""
-        folder = self.folder
-        budget: dict[str, Any] = {"total_timesteps": self.recipe.learning_steps}
-        budget = budget if self.episodes is None else {"episodes": self.episodes}
-        watch = {"callback": self._look_for_an_end} if self.limit else {}
+    @property
+    def left(self) -> int:
+        """The steps, or the episodes, that remain of the budget."""
+        if self.plan.episodes:
+            return max(self.plan.episodes - self.agent.num_episodes, 0)
+        return max(self.plan.recipe.learning_steps - self.agent.num_timesteps, 0)
+
+    def learn(self, progress_bar: bool, logger: Logger | PathLike | None = None) -> None:
+        """Spend the budget. A run with a folder is saved on the way, and however it ends."""
         try:
-            with _Signals() as signals:
-                try:
-                    self.agent.learn(**budget, **watch, progress_bar=progress_bar)
-                except Diverged:
-                    folder = None
-                    raise
-                finally:
-                    signals.wait = True
-                    self._look_for_an_end()
-                    if folder is not None and self.agent.num_timesteps:
-                        self.saved = runs.save_run(folder, self.agent, self.recipe, self.seed)
+            with _Signals() as signals, self._saving(signals):
+                self.agent.learn(**self._arguments(logger), progress_bar=progress_bar)
         except BaseException as error:
             error.agent = self.agent  # type: ignore[attr-defined]
-            where = f"saved as {self.saved}" if self.saved else "this exception's `agent`"
-            error.add_note(f"The agent, after {self.agent.num_timesteps:,} steps, is {where}.")
+            where = f", and its last checkpoint is {self.saved}" if self.saved else ""
+            error.add_note(
+                f"The agent, after {self.agent.num_timesteps:,} steps, is this exception's "
+                f"`agent`{where}."
+            )
             raise
-        if folder is not None:
-            runs.save_curve(folder, self.agent, self.recipe)
 
-    def _look_for_an_end(self, *_: Any) -> bool:
-        if self.limit and self._may_be_endless and len(lengths := self.agent.episode_lengths):
-            often = max(200, self.recipe.steps // 1000)
-            self._may_be_endless = lengths[0] == self._patience and min(lengths) >= often
-            self.limit._max_episode_steps = often if self._may_be_endless else self._patience
-            restart_steps = often if self._may_be_endless else None
-            self.recipe = replace(self.recipe, restart_steps=restart_steps)
+    def draw(self) -> list[Path]:
+        """Save the pictures, if the run has a folder, and give their files."""
+        is_endless = bool(self.plan.recipe.restart_steps)
+        return runs.save_pictures(self.folder, self.agent, is_endless) if self.folder else []
+
+    def _arguments(self, logger: Logger | PathLike | None) -> dict[str, Any]:
+        arguments: dict[str, Any] = {
+            "episodes" if self.plan.episodes else "total_timesteps": self.left
+        }
+        if logger is not None:
+            arguments["logger"] = logger
+        if self.first_step and _learn_takes(self.agent, "reset_num_timesteps"):
+            arguments["reset_num_timesteps"] = False
+        if self.folder is not None:
+            arguments["callback"] = self._checkpoint
+            if _learn_takes(self.agent, "callback_seconds"):
+                arguments["callback_seconds"] = CHECKPOINT_SECONDS / 30
+        return arguments
+
+    @contextmanager
+    def _saving(self, signals: "_Signals") -> Iterator[None]:
+        """Save before and after learning. A run that came to nothing leaves no trace."""
+        is_sound = True
+        try:
+            if self.folder and not runs.holds_run(self.folder):
+                self._save(self.folder)
+            yield
+        except FloatingPointError:  # the weights diverged
+            is_sound = False
+            raise
+        except BaseException:
+            is_sound = self.agent.num_timesteps > self.first_step
+            raise
+        finally:
+            signals.wait = True
+            self._note_restarts()
+            if self.folder and is_sound:
+                self._save(self.folder)
+            elif self.folder and self.saved and not self._is_worth_keeping:
+                runs.remove_run(self.folder)
+                self.saved = None
+
+    def _checkpoint(self, *_: Any) -> bool:
+        if self._timer.is_due and self.folder:
+            self._note_restarts()
+            try:
+                self._save(self.folder)
+                self._is_worth_keeping = True
+            except OSError as error:  # the disk may have room again by the next one
+                warnings.warn(f"A checkpoint could not be saved: {error}", stacklevel=1)
+            self._timer.start()
         return True
+
+    def _save(self, folder: Path) -> None:
+        self.saved = runs.save_run(folder, self.agent, self.plan, self.saved is None)
+
+    def _note_restarts(self) -> None:
+        if self.restarts:
+            recipe = replace(self.plan.recipe, restart_steps=self.restarts.restart_steps)
+            self.plan = replace(self.plan, recipe=recipe)
+
+
+def _learn_takes(agent: Any, name: str) -> bool:
+    """Whether `learn` has that argument, or passes its keywords on to a base's that has."""
+    for base in (base for base in type(agent).__mro__ if "learn" in vars(base)):
+        parameters = inspect.signature(vars(base)["learn"]).parameters
+        if name in parameters or all(p.kind is not p.VAR_KEYWORD for p in parameters.values()):
+            return name in parameters
+    return False
 
 
 class _Signals(ExitStack):

@@ -77,6 +77,11 @@ class Visits:
         self.notebook = _new_notebook(self.layout.size)
 
     @property
+    def is_kept(self) -> bool:
+        """False for observations that are too large to note, such as images."""
+        return len(self.notebook.points) > 0
+
+    @property
     def points(self) -> np.ndarray:
         """The sample, as flat rows. Rows that lie close together are merged."""
         return _thinned(self._noted(), _SAVED_NUMBERS)
