@@ -15,15 +15,18 @@ from PIL import Image
 import gym_features as gf
 from gym_features.cli import main
 from gym_features.cli.options import parse_assignments
+from gym_features.experiments import runs
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(tmp_path, monkeypatch, capsys, request):
     """Runs the command in this process, and gives its output, or the error that ended it."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("warnings.formatwarning", None)
+    if request.node.name != "test_the_main_job":  # drawing takes longer than these runs
+        monkeypatch.setattr(runs, "save_pictures", lambda *_: [])
 
     def run(command, fails=False):
         monkeypatch.setattr(sys, "argv", ["gym-features", *command.split()])
@@ -46,7 +49,8 @@ def test_the_main_job(run):
     assert "A random policy gets -200." in output
     assert re.search(r"tuned: +tilings=24", output)
     folder = Path("runs/MountainCar-v0-sarsa-seed0")
-    assert Image.open(folder / "curve.png").format == "PNG"
+    for name in "curve", "values", "policy":
+        assert Image.open(folder / f"{name}.png").format == "PNG"
     assert mean_return(run(f"evaluate {folder} --seed 10000")) == mean_return(output)
     run(f"record {folder}/agent.npz --max-steps 20")
     assert Image.open(folder / "agent.gif").n_frames > 10
@@ -122,6 +126,8 @@ def test_continuous_actions_are_discretized(run):
         ("train MountainCar-v0 --agent json:dumps", "gf.rules"),
         ("train MountainCar-v0 --history 0", "history"),
         ("train MountainCar-v0 --action-bounds 0 1", "for a Box"),
+        ("train", "Name an environment"),
+        ("train --resume missing", "no saved agent"),
         ("evaluate missing", "no saved agent"),
         (f"evaluate {__file__} --env Taxi-v4", "not an agent"),
         ("reproduce nothing", "Unknown reproduction"),
@@ -205,6 +211,11 @@ def test_an_error_in_the_environment_is_shown_and_the_agent_saved(run, own):
     command = "train own:Endless-v0 --agent own:Mine --no-tuned --env-set breaks_at=90 --out here"
     assert re.search(r"the pump broke\n  in .*own\.py, line \d+", run(command, fails=True))
     assert gf.load("here").num_timesteps == 90
+    assert "train own:Endless-v0 --resume here" in run("train --resume here", fails=True)
+    again = "train own:Endless-v0 --resume here --episodes 0 --env-set breaks_at=none"
+    assert "for 10 more steps, from step 90" in run(f"{again} --steps 10 --tensorboard")
+    assert (own.Endless.calls, len(list(Path("here/tensorboard").iterdir()))) == (100, 1)
+    assert "add --steps" in run(again)
 
 
 def test_assignments():

@@ -162,7 +162,7 @@ def test_a_budget_can_be_in_episodes():
 
 def test_a_task_is_restarted_only_if_it_shows_no_end():
     endless = gf.train(Walk(), "sarsa", steps=4000, tuned=False)
-    assert endless.episode_lengths.tolist() == [501, 500] + [200] * 14
+    assert endless.episode_lengths.tolist() == [501] + [200] * 17
 
     class Ending(Walk):
         def step(self, action):
@@ -206,7 +206,8 @@ def default_signals():
 def test_a_signal_during_the_save_waits_for_it(tmp_path, default_signals):
     class Interrupted(Sarsa):
         def save(self, path):
-            signal.raise_signal(signal.SIGTERM)
+            if self.num_timesteps:
+                signal.raise_signal(signal.SIGTERM)
             super().save(path)
 
     with pytest.raises(SystemExit):
