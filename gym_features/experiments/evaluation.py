@@ -109,10 +109,11 @@ class Evaluator:
             if has_stock_predict(agent) and not (lack.stages or interface.normalizes):
                 if not lack.coding:
                     interface.check(self.env)
-                    self._simulation = find_simulation(self.env, agent.coder) if compiled else None
+                    if compiled:
+                        self._simulation = find_simulation(self.env, agent.coder, agent.decoder)
                     self.env = beneath_coding(self.env, interface)[0]
                 elif compiled:
-                    self._simulation = simulation_of(list(layers(self.env)))
+                    self._simulation = simulation_of(list(layers(self.env)), agent.decoder)
         limits = [own_attribute(layer, "_max_episode_steps") for layer in layers(self.env)]
         self._time_limit = min(filter(None, limits), default=None)
         self._max_steps = _steps("max_steps", max_steps, 1)
