@@ -45,9 +45,10 @@ class Log:
     ) -> None:
         self._agent, self._total, self._extras = agent, total, extras
         self._logger, self.next_step = checked_logger(logger), math.inf
+        self._timer = Timer(None if logger is None else _LONGEST_SILENCE)
         if logger is not None:
             self._first = self._latest = agent.num_timesteps
-            self._began, self._timer = time.perf_counter(), Timer(_LONGEST_SILENCE)
+            self._began = time.perf_counter()
             self._plan()
 
     def __enter__(self) -> Self:
@@ -62,7 +63,7 @@ class Log:
 
     def update(self) -> None:
         """Write a row, if one is due."""
-        if self._logger and (self._agent.num_timesteps >= self.next_step or self._timer.is_due):
+        if self._agent.num_timesteps >= self.next_step or self._timer.is_due:
             self.write()
 
     def write(self) -> None:
