@@ -49,7 +49,7 @@ def evaluate(
     max_steps: MaxSteps = None,
 ) -> None:
     """Print a saved agent's mean return, with its interval."""
-    with _opened(run, env, parse_assignments(env_arguments), imports, seed) as (
+    with opened(run, env, parse_assignments(env_arguments), imports, seed) as (
         agent,
         world,
         recipe,
@@ -77,7 +77,7 @@ def record(
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists. Choose another --out, or add --overwrite.")
     arguments = parse_assignments(env_arguments) | {"render_mode": "rgb_array"}
-    with _opened(run, env, arguments, imports, seed) as (agent, world, recipe):
+    with opened(run, env, arguments, imports, seed) as (agent, world, recipe):
         limit = max_steps or recipe.restart_steps
         returns = gf.record(agent, world, out, episodes, seed, max_steps=limit)
     typer.echo(f"Saved {out}. Return: {', '.join(f'{total:.5g}' for total in returns)}")
@@ -101,7 +101,7 @@ def import_modules(names: list[str] | None) -> None:
 
 
 @contextmanager
-def _opened(
+def opened(
     run: Path, env: str | None, arguments: dict[str, Any], imports: list[str] | None, seed: int
 ) -> Iterator[tuple[Any, gym.Env, Recipe]]:
     """A saved agent, an environment for it, and the recipe for that."""
