@@ -16,15 +16,15 @@ _STRETCH_SECONDS = 0.05
 class Pace:
     """How many steps to run before coming up for air. It adapts to how long they take."""
 
-    def __init__(self, first: int = 256) -> None:
-        self.steps = first
+    def __init__(self, first: int = 256, most: float = math.inf) -> None:
+        self.steps, self._most = first, most
 
     @contextmanager
     def timing(self, steps_made: Callable[[], int]) -> Iterator[None]:
         before, began = steps_made(), time.perf_counter()
         yield
         rate = (steps_made() - before) / max(time.perf_counter() - began, 1e-9)
-        self.steps = int(min(max(rate * _STRETCH_SECONDS, 1), 64 * self.steps))
+        self.steps = int(min(max(rate * _STRETCH_SECONDS, 1), 8 * self.steps, self._most))
 
 
 class Timer:
