@@ -8,10 +8,13 @@ watch: [README.md, gym_features]
 nav:
   - Home: index.md
   - Start here:
+      - tutorial-student.md
+      - tutorial-engineer.md
       - choosing.md
   - Train and deploy:
       - training.md
       - evaluating.md
+      - export.md
   - Agents:
       - codings.md
       - agents.md
