@@ -7,10 +7,10 @@ import numpy as np
 
 from gym_features.wrappers.interface import FRAME_STACK, Interface
 from gym_features.wrappers.normalization import NORMALIZERS
-from gym_features.wrappers.stack import action_space_of, layers, observation_space_of
+from gym_features.wrappers.restarts import Restarts
+from gym_features.wrappers.stack import is_vector, layers, observation_space_of, own_attribute
 
-# The marks of a map, beside those of a maze. An episode never stands on a hole or a cliff.
-HOLE, CLIFF = "H", "C"
+_PACKAGES = "gymnasium.", "gym_features."
 _COMPASS = "up, right, down, left"
 # The observations and the actions of Gymnasium's tasks, which do not name them.
 _NAMES = {
@@ -34,34 +34,39 @@ class Appearance(NamedTuple):
         action_names: One for each Discrete action, or for each number in any other action.
         grid: The rows of a map whose cells are the states: S start, G goal, # wall, H hole and
             C cliff.
+        is_endless: Whether the task showed no end, and so was restarted.
     """
 
     observation_names: Sequence[str] = ()
     action_names: Sequence[str] = ()
     grid: Sequence[str] = ()
+    is_endless: bool = False
 
     @classmethod
     def of(cls, env: Any, interface: Interface) -> Self:
         """That of `env`, as far as the wrappers of `interface` leave it true."""
-        *_, core = layers(env)
-        core = getattr(core, "single", core)
-        known = [base.__name__ for base in type(core).__mro__ if base.__name__ in _NAMES]
-        is_own = type(core).__module__.startswith(("gymnasium.", "gym_features."))
-        kind = known[0] if known and is_own else None
-        usual = [names.split(", ") for names in _NAMES[kind]] if kind else [[], []]
-        observations, actions = (
-            list(map(str, getattr(core, attribute, names)))
-            for attribute, names in zip(cls._fields, usual, strict=False)
-        )
-        raw_actions = interface.raw_actions or interface.action_space
-        if interface.others or action_space_of(core).shape != raw_actions.shape:
-            actions = []
+        *wrappers, core = layers(env)
+        if is_vector(core):
+            core = own_attribute(core, "single") or core
+        ours = (base for base in type(core).__mro__ if base.__module__.startswith(_PACKAGES))
+        kind = next((base.__name__ for base in ours if base.__name__ in _NAMES), None)
+        usual = _NAMES[kind] if kind else ("", "")
+        observations = _names(core, "observation_names", usual[0])
+        actions = _names(core, "action_names", usual[1])
         if set(interface.preprocessing or ()) - {FRAME_STACK, *NORMALIZERS}:
             observations = []
-        is_plain = actions and observations and interface.raw_actions is None
+        if interface.others:
+            actions = []
         seen = interface.coder.input_space if interface.coder else interface.observation_space
-        is_plain = is_plain and seen == observation_space_of(core)
-        return cls(observations, actions, _grid(core, kind) if is_plain else [])
+        has_grid = actions and observations and seen == observation_space_of(core)
+        is_endless = any(isinstance(each, Restarts) and each.restart_steps for each in wrappers)
+        return cls(observations, actions, _grid(core, kind) if has_grid else [], is_endless)
+
+
+def _names(env: Any, attribute: str, usual: str) -> list[str]:
+    if isinstance(own := getattr(env, attribute, None), list | tuple | np.ndarray):
+        return list(map(str, own))
+    return usual.split(", ") if usual else []
 
 
 def _grid(env: Any, kind: str | None) -> list[str]:
@@ -71,7 +76,7 @@ def _grid(env: Any, kind: str | None) -> list[str]:
         case "FrozenLakeEnv":
             cells = np.where(env.desc == b"F", ".", env.desc.astype(str))
         case "CliffWalkingEnv":
-            cells = np.where(env._cliff, CLIFF, ".")
+            cells = np.where(env._cliff, "C", ".")
             cells.flat[[env.start_state_index, -1]] = "S", "G"
         case _:
             return []

@@ -16,7 +16,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from gym_features.checks import whole_number
 from gym_features.coders.layout import Layout
 from gym_features.experiments.plots import new_figure, save_figure
-from gym_features.experiments.slices import Dims, Slice
+from gym_features.experiments.slices import Dims, Slice, appearance_of
 from gym_features.storage import PathLike
 from gym_features.wrappers.actions import action_menu
 
@@ -124,24 +124,20 @@ def plot_policy(
     return panels[0].figure.figure
 
 
-def plot_learning(
-    agent: Any, path: PathLike | None = None, *, ax: Axes | None = None, per_step: bool = False
-) -> Figure:
+def plot_learning(agent: Any, path: PathLike | None = None, *, ax: Axes | None = None) -> Figure:
     """Draw the returns of the episodes that an agent learnt from, over its whole life.
 
-    These include its exploration. If fewer than two episodes ended, it draws the reward per step.
+    These include its exploration. For a task with no end, it draws the reward per step.
 
     Args:
         agent: Any agent of `gym_features.agents`, also a loaded one.
         path: The file to save the picture in.
-        ax: Matplotlib axes to draw on, instead of a new figure.
-        per_step: Divide each return by its episode's length, for a task with no end.
+        ax: Matplotlib axes to draw on, instead of a new figure. Several agents can share them.
 
     Returns:
         The Matplotlib figure.
     """
-    if not hasattr(agent, "episode_returns"):
-        raise TypeError(f"The pictures need an agent of gym_features.agents, not {agent!r}.")
+    per_step = appearance_of(agent).is_endless
     scores, lengths = np.asarray(agent.episode_returns), np.asarray(agent.episode_lengths)
     steps, what = np.cumsum(lengths), "episodes"
     if len(scores) < 2 and agent.num_timesteps and hasattr(agent, "reward_curve"):
@@ -150,18 +146,18 @@ def plot_learning(
         scores = scores / lengths
     if getattr(agent, "num_episodes", 0) > max(len(scores), 1):  # only the latest are kept
         steps += agent.num_timesteps - steps[-1]
+    count = len(scores) if len(scores) <= 100 else min(len(scores) // 5, 100)
     with _drawing(path, ax) as (axes,):
-        if len(scores):
-            groups = np.array_split(
-                scores, count := min(max(len(scores) // 5, 25), len(scores), 100)
-            )
+        if count:
+            groups = np.array_split(scores, count)
             steps = [each[-1] for each in np.array_split(steps, count)]
             means, marker = list(map(np.mean, groups)), "o" * (count < 10)
             (line,) = axes.plot(steps, means, marker=marker, label=_title(agent))
             if count < len(scores):
                 low, high = np.transpose([np.quantile(group, [0.1, 0.9]) for group in groups])
                 axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-                _caption(axes, [f"the mean, and the middle 80% of {what}"])
+                if not axes.texts:
+                    _caption(axes, [f"the mean, and the middle 80% of {what}"])
         else:
             axes.text(0.5, 0.5, "No episode has ended", ha="center", transform=axes.transAxes)
         axes.set(xlabel="Steps", ylabel="Reward per step" if per_step else "Return")

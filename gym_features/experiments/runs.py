@@ -142,15 +142,15 @@ def save_run(folder: Path, agent: Any, plan: Plan, replaces_another: bool) -> Pa
     return folder / agent.file_name
 
 
-def save_pictures(folder: Path, agent: Any, per_step: bool) -> list[Path]:
+def save_pictures(folder: Path, agent: Any) -> list[Path]:
     """Draw those that can be drawn, and give their files."""
     from gym_features.experiments import agent_pictures as pictures
 
-    curve, *others = paths = [folder / name for name in PICTURES]
-    pictures.plot_learning(agent, curve, per_step=per_step)
-    for plot, path in zip((pictures.plot_values, pictures.plot_policy), others, strict=True):
+    paths = [folder / name for name in PICTURES]
+    plots = pictures.plot_learning, pictures.plot_values, pictures.plot_policy
+    for plot, path in zip(plots, paths, strict=True):
         try:
-            if agent.visits.is_kept:
+            if plot is pictures.plot_learning or agent.visits.is_kept:
                 plot(agent, path)
         except Exception as error:  # users' code is asked about states that it has never met
             warnings.warn(f"{path} could not be drawn: {error}", stacklevel=1)

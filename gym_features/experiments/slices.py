@@ -13,6 +13,7 @@ from gym_features.agents.playing.policies import interface_held
 from gym_features.agents.playing.visits import MAX_SIZE
 from gym_features.checks import float_array, one_of, whole_number
 from gym_features.coders.layout import Layout
+from gym_features.envs.appearance import Appearance
 from gym_features.wrappers.interface import Interface
 from gym_features.wrappers.masks import MaskFormat
 
@@ -21,6 +22,12 @@ _TICKS, _MOST_CELLS = {1: 500, 2: 120}, {1: 2**20, 2: 256}  # on an axis, by the
 # Training went to a place if it came this near, as a share of the axis or of a hidden range.
 _NEAR, _NEAR_IF_HIDDEN = 0.025, 0.15
 _BATCH = 512
+
+
+def appearance_of(agent: Any) -> Appearance:
+    if interface_held(agent) is None:
+        raise TypeError(f"The pictures need an agent of gym_features.agents, not {agent!r}.")
+    return agent.visits.appearance(agent)
 
 
 class Slice:
@@ -34,10 +41,9 @@ class Slice:
     """
 
     def __init__(self, agent: Any, dims: Dims = None, at: Any = None) -> None:
-        if (interface := interface_held(agent)) is None:
-            raise TypeError(f"The pictures need an agent of gym_features.agents, not {agent!r}.")
-        self.agent, self._interface = agent, interface
-        self.appearance, layout = agent.visits.appearance(agent), agent.visits.layout
+        self.agent, self.appearance = agent, appearance_of(agent)
+        self._interface = interface = agent.interface
+        layout = agent.visits.layout
         if not agent.visits.is_kept:
             raise ValueError(
                 f"An observation has {layout.size:,} numbers, and at most {MAX_SIZE} can be sliced."
@@ -97,7 +103,7 @@ class Slice:
                 return ask(observations, deterministic=True, action_masks=masks)
 
     def unvisited(self) -> np.ndarray:
-        """The places that no noted observation is near, in any dimension. None, with no record."""
+        """Which places have no noted observation near them. With no record, none is marked."""
         if not len(points := self._visited):
             return np.zeros(self.shape, bool)
         spans = np.ptp(np.quantile(points, [0.001, 0.999], axis=0), axis=0)

@@ -12,6 +12,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from gym_features.agents import Diverged
 from gym_features.agents.playing.logs import Logger, checked_logger
 from gym_features.agents.playing.pacing import Timer
 from gym_features.envs.registration import make_env
@@ -146,8 +147,7 @@ class Run:
 
     def draw(self) -> list[Path]:
         """Save the pictures, if the run has a folder, and give their files."""
-        is_endless = bool(self.plan.recipe.restart_steps)
-        return runs.save_pictures(self.folder, self.agent, is_endless) if self.folder else []
+        return runs.save_pictures(self.folder, self.agent) if self.folder else []
 
     def _arguments(self, logger: Logger | PathLike | None) -> dict[str, Any]:
         arguments: dict[str, Any] = {
@@ -171,7 +171,7 @@ class Run:
             if self.folder and not runs.holds_run(self.folder):
                 self._save(self.folder)
             yield
-        except FloatingPointError:  # the weights diverged
+        except Diverged:
             is_sound = False
             raise
         except BaseException:

@@ -227,6 +227,7 @@ def test_an_endless_task_keeps_its_restarts(tmp_path):
     endless = {"policy": [1.0, 0.0], "tuned": False}
     gf.train(Corridor(), "linear-td", steps=510, out=tmp_path, **endless)
     assert gf.train(Corridor(), resume=tmp_path, steps=210).episode_lengths.tolist() == [501, 200]
+    assert gf.plot_learning(gf.load(tmp_path)).axes[0].lines[0].get_ydata().tolist() == [-1, -1]
 
 
 def test_a_run_that_diverges_or_fails_at_once_leaves_the_earlier_one(tmp_path):
