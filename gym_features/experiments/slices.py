@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from scipy.ndimage import distance_transform_edt
 
 from gym_features.agents.playing.mask_memory import MasksNeeded
@@ -58,7 +59,7 @@ class Slice:
         self._whole, self._listed = layout.whole[newest], layout.listed[newest]
         self.names = list(self.appearance.observation_names)
         if len(self.names) != len(newest):
-            self.names = [f"Dimension {dim}" for dim in range(len(newest))]
+            self.names = _plain_names(layout.space, len(newest))
         self._low, self._high = self._extent(low, high)
         self.dims = self._chosen(dims)
         self._at = self._typical() if at is None else self._given(at)
@@ -176,6 +177,13 @@ class Slice:
             return np.linspace(low, high, _TICKS[axes] if high > low else 1)
         low, high = math.ceil(low), math.floor(high)
         return np.linspace(low, high, min(high - low + 1, _MOST_CELLS[axes])).round()
+
+
+def _plain_names(space: spaces.Space, count: int) -> list[str]:
+    """The keys of a Dict whose parts are single numbers, or else the dimensions' numbers."""
+    if isinstance(space, spaces.Dict) and len(space) == count:
+        return list(map(str, space))
+    return [f"Dimension {dim}" for dim in range(count)]
 
 
 def _frame_dimensions(layout: Layout, frames: int) -> np.ndarray:

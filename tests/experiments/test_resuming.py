@@ -67,7 +67,14 @@ def costly(*values):
     return pytest.param(*values, marks=[pytest.mark.slow, pytest.mark.compiled])
 
 
+@gf.rules.control("resumed-rule")
+def OwnRule(agent, t):
+    error = t.reward + agent.q.best_value(t.next) - agent.q.value(t.features, t.action)
+    agent.q.add(t.features, t.action, agent.step_size * error)
+
+
 AGENTS = [
+    (OwnRule, {}),
     ("sarsa", {}),
     ("lstd", {"policy": lambda cell: 1}),
     ("dyna-q", {"planning_steps": 2}),
