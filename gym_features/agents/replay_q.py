@@ -1,4 +1,4 @@
-"""Q-learning from stored experience, for simulators whose steps are dear.
+"""Q-learning from stored experience, for simulators whose steps are slow or costly.
 
 Each step is stored. For each one, `replays` stored steps are learnt from again, in stretches:
 
@@ -48,7 +48,8 @@ _RANDOM_STEPS = 150
 # The policy is an average of the weights, over at first 100 updates and then ever more.
 _AVERAGING, _AVERAGING_HALVED_AT = 0.01, 3000
 # A log supports an action that it takes at least this share as often as a random policy would.
-_CAUTION, _CAUTION_HALVED_AT = 0.15, 1000
+# That is halved once there is a tenth as much new experience, so a short log soon lets go.
+_CAUTION, _CAUTION_HALVED_AT = 0.15, 0.1
 # While nothing has been found, an action is repeated this often, so as to get somewhere.
 _PERSISTENCE = 0.7
 _GAP, _FOCUS = 0.6, 0.4  # see `Lesson`
@@ -108,7 +109,7 @@ class ReplayQ(ControlAgent, name="replay-q"):
         curiosity: Scales the bonus for rare states, which fades once rewards tell states apart.
         levels: How many evenly spaced values a continuous action takes in each dimension.
         width: The units in each of the two hidden layers.
-        buffer_size: The most states that it keeps. Left out, a million or what fits in 512 MB.
+        buffer_size: The most states that it keeps. By default, a million or what fits in 512 MB.
     """
 
     learning_rate = 1e-3
@@ -266,7 +267,8 @@ class ReplayQ(ControlAgent, name="replay-q"):
         """One round. Called from here, it is compiled once for every path and every task."""
         store, novelty, _ = self.experience
         since_fit = self.num_timesteps - self.fitted_at
-        self.units["caution"] = _CAUTION / (1 + since_fit / _CAUTION_HALVED_AT)
+        newer = since_fit / max(store.tally["added"][0] - since_fit, 1)
+        self.units["caution"] = _CAUTION / (1 + newer / _CAUTION_HALVED_AT)
         averaging = _AVERAGING / (1 + store.size() / _AVERAGING_HALVED_AT)
         rates = self.gamma, self.trace_decay, self.learning_rate, averaging
         lesson = Lesson(*rates, float(bonus), _GAP, _FOCUS)

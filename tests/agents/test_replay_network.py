@@ -13,9 +13,6 @@ from gym_features.agents.replay.network import AVERAGE, LIVE, Adam, Shape, bound
 from gym_features.jit import bind
 from gym_features.jit.matrices import multiply
 
-# These share their kernels with the tests that train.
-pytestmark = pytest.mark.slow
-
 
 @given(st.integers(1, 5), st.integers(1, 70), st.integers(1, 4), st.integers(0, 99))
 def test_products_are_numpys(rows, inner, columns, seed):

@@ -11,7 +11,7 @@ import gym_features as gf
 from gym_features.agents import Demonstrations, ReplayQ
 from gym_features.storage import read_agent, write_agent
 
-pytestmark = pytest.mark.slow
+slow = pytest.mark.slow
 
 
 class Line(gym.Env):
@@ -62,12 +62,14 @@ def mean_over_seeds(env, steps, seeds=3):
     return np.mean([gf.evaluate(agent, env, 1).mean for agent in agents])
 
 
+@slow
 def test_a_box_that_understates_its_range_is_no_trap():
     env = line(40, lambda place: (-abs(place - 6), False), 0.5, (0, 1))
     best = -sum(np.arange(0, 6, 0.5))
     assert mean_over_seeds(env, 4000) >= 1.1 * best
 
 
+@slow
 def test_a_goal_far_beyond_random_play_is_reached():
     env = line(200, lambda place: (-abs(place - 30) / 30, False), 0.4, (-100, 100))
     best = -sum(np.arange(0, 29.9, 0.4)) / 30
@@ -75,6 +77,7 @@ def test_a_goal_far_beyond_random_play_is_reached():
 
 
 @pytest.mark.parametrize("prize", [1e-3, 1e6])
+@slow
 def test_a_sparse_goal_is_found_at_any_scale_of_reward(prize):
     env = line(200, lambda place: (prize * (place >= 40), place >= 40), wall=0)
     assert mean_over_seeds(env, 8000, seeds=1) == pytest.approx(prize)
@@ -91,6 +94,7 @@ def test_the_units_of_readings_and_rewards_change_nothing():
     np.testing.assert_array_equal(returns(2.0**40, 2.0**-30), usual)
 
 
+@slow
 def test_each_dimension_of_an_action_is_learnt():
     agent = ReplayQ(Aim(), seed=0).learn(4000)
     readings = np.random.default_rng(1).uniform(-0.6, 0.6, (200, 4)).astype(np.float32)
@@ -101,6 +105,7 @@ def test_each_dimension_of_an_action_is_learnt():
         agent.q_values(readings[0])
 
 
+@slow
 def test_both_paths_give_one_run_whatever_a_callback_looks_at():
     def run(**how):
         return ReplayQ(gym.make("MountainCarContinuous-v0"), seed=3).learn(1500, **how)
@@ -114,6 +119,7 @@ def test_both_paths_give_one_run_whatever_a_callback_looks_at():
     assert compiled.network.updates[0] > 1000
 
 
+@slow
 def test_it_learns_on_the_coding_that_it_is_given():
     env = gf.TileCoding(line(40, lambda place: (-abs(place - 6), False), 0.5, (-20, 20)), tiles=16)
     agent = ReplayQ(env, seed=0).learn(4000)
@@ -121,6 +127,7 @@ def test_it_learns_on_the_coding_that_it_is_given():
     assert gf.evaluate(agent, env, 1).mean >= -1.3 * sum(np.arange(0, 6, 0.5))
 
 
+@slow
 def test_the_members_of_a_vector_keep_their_episodes_apart():
     def member():
         return line(20, lambda place: (float(place >= 3), place >= 3), wall=0)
@@ -130,6 +137,7 @@ def test_the_members_of_a_vector_keep_their_episodes_apart():
     np.testing.assert_allclose(values[:, 2], [0.25, 0.5, 1], atol=0.06)
 
 
+@slow
 def test_its_memory_is_bounded_and_it_follows_what_is_new():
     env = line(10, lambda place: (float(place > 0), False))
     agent = ReplayQ(env, gamma=0.5, buffer_size=4096, replays=32, epsilon=0.2, seed=0).learn(5000)
@@ -159,6 +167,7 @@ class Menu(gym.Env):
         return np.zeros(1), float(action.sum()), True, False, {}
 
 
+@slow
 def test_masks_are_obeyed_in_each_dimension():
     agent = ReplayQ(Menu(), seed=0).learn(600)
     assert set(gf.evaluate(agent, Menu(), 20).returns) == {3}
@@ -183,6 +192,7 @@ def chain():
 STATES = np.arange(4.0)[:, None]
 
 
+@slow
 def test_a_log_gives_the_optimal_values():
     agent = ReplayQ(chain(), gamma=0.9, trace_decay=0, seed=0).fit(*chain_log([0, 1, 2]))
     best = -(1 - 0.9 ** np.arange(4, 0, -1)) / 0.1
@@ -194,6 +204,7 @@ def test_a_log_gives_the_optimal_values():
     assert agent.num_timesteps == 0
 
 
+@slow
 def test_a_log_does_not_draw_it_to_an_action_that_it_lacks_but_learning_finds_it():
     observations, actions, _, reached, ends = chain_log([0, 1])
     # The rewards rise with the action, so a guess at the third would be the best.
@@ -248,14 +259,14 @@ def test_a_log_too_long_to_keep_is_refused():
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    agent = ReplayQ(gym.make("MountainCar-v0"), seed=0).learn(700, compiled=False)
+    agent = ReplayQ(chain(), seed=0).learn(700)
     agent.save(path := tmp_path_factory.mktemp("replay") / "agent.npz")
     return agent, path
 
 
 def test_a_saved_or_pickled_agent_learns_on_as_the_original(saved):
     agent, path = saved
-    copies = gf.load(path, gym.make("MountainCar-v0")), pickle.loads(pickle.dumps(agent))
+    copies = gf.load(path, chain()), pickle.loads(pickle.dumps(agent))
     before = parameters(agent).copy()
     for each in (agent, *copies):
         np.testing.assert_array_equal(parameters(each.learn(400)), parameters(agent))
@@ -293,6 +304,7 @@ class Sonar(gym.ObservationWrapper):
         return {"echo": np.where(place < 0, np.inf, 3 - place), "note": "ping"}
 
 
+@slow
 def test_text_is_left_out_and_an_infinite_reading_is_just_far():
     env = Sonar(line(10, lambda place: (-abs(place - 3), False)))
     agent = ReplayQ(env, seed=0).learn(2000)
