@@ -1,4 +1,4 @@
-"""The steps that ReplayQ needs to earn 200 on LunarLander, after five episodes of a middling expert.
+"""ReplayQ's steps to earn 200 on LunarLander, after five episodes of a middling expert.
 
     python benchmarks/from_demonstrations.py [--seeds 10]
 

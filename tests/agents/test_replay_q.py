@@ -185,8 +185,12 @@ def chain_log(actions, steps=3000):
     return places[:, None], taken, np.full(steps, -1.0), reached[:, None], reached == 4
 
 
+def ends_at_4(place):
+    return -1.0, place == 4
+
+
 def chain():
-    return line(20, lambda place: (-1.0, place == 4), wall=0)
+    return line(20, ends_at_4, wall=0)
 
 
 STATES = np.arange(4.0)[:, None]
