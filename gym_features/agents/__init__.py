@@ -47,12 +47,13 @@ __all__ = [
 __getattr__, _ = lazy_exports(
     __name__,
     {
-        "BehaviorCloning": "deep.imitation.cloning",
+        "BehaviorCloning": "imitation.cloning",
         "CodedPolicy": "deep.dqn.coded_policy",
-        "DAgger": "deep.imitation.dagger",
+        "DAgger": "imitation.dagger",
         "DQN": "deep.dqn.model",
         "Demonstrations": "demonstrations.data",
         "ExpertPolicy": "deep.imitation.expert_policy",
+        "Keyboard": "demonstrations.keyboard",
         "StateExpert": "demonstrations.experts",
         "record_demonstrations": "demonstrations.recording",
     },

@@ -226,7 +226,7 @@ def test_sets_are_joined_with_their_episodes():
             ValueError,
             "Row 3 of the actions from the expert",
         ),
-        (Counter(), lambda seen: None, {}, ValueError, "Row 0 of the actions from the expert"),
+        (Counter(), lambda seen: None, {}, ValueError, "gave no label"),
         (Counter(), lambda seen: (0, None, 1), {}, ValueError, "from the expert does not fit"),
         (Counter(), QLearning(gym.make("FrozenLake-v1")), {}, ValueError, "acts in Discrete.4."),
         (Counter(), None, {"episodes": 1}, ValueError, "either episodes= or steps="),

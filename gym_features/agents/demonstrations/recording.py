@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gym_features import checks
-from gym_features.agents.demonstrations.data import Demonstrations, as_demonstrations, starts_of
-from gym_features.agents.demonstrations.experts import Expert, Teacher
-from gym_features.agents.demonstrations.rollouts import Driver, Rollout, Scene, Steps
+from gym_features.agents.demonstrations.data import Demonstrations, starts_of
+from gym_features.agents.demonstrations.experts import Expert, Teacher, no_labels
+from gym_features.agents.demonstrations.rollouts import Driver, Rollout, Scene, Steps, answered
 
 
 def record_demonstrations(
@@ -26,9 +26,14 @@ def record_demonstrations(
     An error that stops it carries the steps so far, as its attribute `demonstrations`.
 
     Args:
-        expert: a function of the raw observation, anything with `predict`, or a `StateExpert`.
-            Left out, it is the environment's own `expert_action()`.
-        side_cameras: also keep what the environment's `side_cameras()` shows, with its corrected
+        env: The environment to drive.
+        expert: A function of the raw observation, anything with `predict`, a `StateExpert` or a
+            `Keyboard`. The default is the environment's own `expert_action()`. Where it abstains,
+            by answering None, the legal action nearest to 0 is taken and the step is not kept.
+        episodes: How many whole episodes to record.
+        steps: How many steps to take, in place of `episodes`.
+        seed: The seed of the first reset.
+        side_cameras: Also keep what the environment's `side_cameras()` shows, with its corrected
             labels, as further episodes. Those have no rewards.
         partial: Ctrl-C ends the recording, and the steps so far are returned. If False, it is
             raised like an error.
@@ -43,31 +48,34 @@ def record_demonstrations(
     if checks.flag("side_cameras", side_cameras):
         driver, packed = _labelling_every_view(rollout, driver), _views
     try:
-        recorded = rollout.run(driver, **budget)
+        rollout.drive(driver, **budget)
     except BaseException as error:
-        if not rollout.has_steps:
+        if not rollout.has_steps or (shown := packed(rollout, rollout.take())) is None:
             raise
-        count, shown = rollout.count, packed(rollout, rollout.take())
+        count = rollout.count
         if partial and isinstance(error, KeyboardInterrupt):
             warnings.warn(f"The recording was interrupted after {count:,} steps.", stacklevel=2)
             return shown
         vars(error)["demonstrations"] = shown
         error.add_note(f"The {count:,} steps so far are in this error's `demonstrations`.")
         raise
-    return packed(rollout, recorded)
+    if (shown := packed(rollout, rollout.take())) is None:
+        raise no_labels()
+    return shown
 
 
-def _demonstrations(scene: Scene, steps: Steps) -> Demonstrations:
-    starts = starts_of(steps.episodes)
+def _demonstrations(scene: Scene, steps: Steps) -> Demonstrations | None:
+    starts, given = starts_of(steps.episodes), answered(steps.labels)
     last = np.array([steps.last_observations[number] for number in steps.episodes[starts]])
-    return Demonstrations(
+    shown = Demonstrations(
         scene.observations.batch(steps.observations),
-        scene.actions.batch(steps.labels),
+        scene.actions.batch(np.nan_to_num(steps.labels, copy=False)),
         starts,
         steps.rewards,
         scene.observations.batch(last),
         steps.terminated[np.roll(starts, -1)],
     )
+    return shown if given.all() else shown[given] if given.any() else None
 
 
 def _labelling_every_view(rollout: Rollout, driver: Driver) -> Driver:
@@ -91,9 +99,8 @@ def _labelling_every_view(rollout: Rollout, driver: Driver) -> Driver:
     return drive
 
 
-def _views(scene: Scene, steps: Steps) -> Demonstrations:
-    width = scene.observations.size
-    return as_demonstrations(
-        Demonstrations(view[:, :width], view[:, width:], starts_of(steps.episodes))
-        for view in steps.labels.swapaxes(0, 1)
-    )
+def _views(scene: Scene, steps: Steps) -> Demonstrations | None:
+    width, starts = scene.observations.size, starts_of(steps.episodes)
+    views = np.concatenate(steps.labels.swapaxes(0, 1))
+    shown = Demonstrations(views[:, :width], views[:, width:], np.resize(starts, len(views)))
+    return shown[answered(shown.actions)]

@@ -16,7 +16,7 @@ _SOURCE = " from the environment"
 
 
 class Steps(NamedTuple):
-    """Labelled steps, with those of an episode together and in order."""
+    """Steps, with those of an episode together and in order. A label may be blank: NaN."""
 
     observations: np.ndarray
     labels: np.ndarray
@@ -25,6 +25,15 @@ class Steps(NamedTuple):
     terminated: np.ndarray
     last_observations: dict[int, np.ndarray]
     finished: np.ndarray  # the return and the length of each episode that ended
+
+
+class Answers(NamedTuple):
+    """The labels of some members, at the step that began when the scene's count was `count`."""
+
+    count: int
+    points: np.ndarray
+    members: np.ndarray
+    labels: np.ndarray
 
 
 class Scene:
@@ -36,7 +45,7 @@ class Scene:
         points: each member's observation.
         starts: which of those are the first of an episode.
         masks: each member's legal actions, if the environment reports them.
-        count: how many steps have been labelled.
+        count: how many steps have been kept.
     """
 
     def __init__(self, env: Any) -> None:
@@ -52,13 +61,35 @@ class Scene:
         self.masks: np.ndarray | None = None
         self.count = 0
 
+    def blank_labels(self, count: int) -> np.ndarray:
+        return np.full((count, self.actions.size), np.nan)
+
+    def spread(self, labels: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
+        """`count` labels: these at their `places`, and blank ones between."""
+        if len(places) == count:
+            return labels
+        rows = self.blank_labels(count)
+        rows[places] = labels
+        return rows
+
+    def legal_actions(self, rng: np.random.Generator | None = None) -> np.ndarray:
+        """An action for each member: the first or the nearest to 0, or a random discrete one."""
+        low, high, shape = self.actions.low, self.actions.high, (self.size, self.actions.size)
+        if self.masks is not None:
+            scores = self.masks * (1 + rng.random(self.masks.shape) if rng else 1)
+            parts = np.split(scores, np.cumsum(high - low + 1).astype(int)[:-1], axis=1)
+            actions = low + np.column_stack([part.argmax(axis=1) for part in parts])
+        else:
+            actions = rng.integers(low, high + 1, shape) if rng else np.zeros(shape).clip(low, high)
+        return actions.astype(self.actions.dtype)
+
 
 # Given the scene and which members to label: their labels, and an action for every member.
 Driver = Callable[[Scene, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class Rollout(Scene):
-    """Resets an environment. Each `run` goes on from where the last one stopped."""
+    """Resets an environment. Each `drive` goes on from where the last one stopped."""
 
     def __init__(self, env: Any, seed: int | None) -> None:
         super().__init__(env)
@@ -72,26 +103,31 @@ class Rollout(Scene):
             self._reader = MaskReader(env)
             self._observe(*reset_env(env, seed=seed))
 
-    def run(
-        self, driver: Driver, *, steps: float = np.inf, episodes: float = np.inf, exact: bool = True
-    ) -> Steps:
-        """Drive until `steps` more are labelled, or the first `episodes` are over.
+    def drive(
+        self,
+        driver: Driver,
+        *,
+        steps: float = np.inf,
+        episodes: float = np.inf,
+        exact: bool = True,
+        until: Callable[[], bool] = bool,
+    ) -> None:
+        """Drive until `steps` more are kept, or the first `episodes` are over, or `until()`.
 
         Episodes are dealt to the members in turn, so that short ones are not favoured. With
         `exact=False` every member is labelled at the last step too, which leaves no gap.
         """
         if self.is_vector:
-            self._drive_vector(driver, self.count + steps, episodes, exact)
+            self._drive_vector(driver, self.count + steps, episodes, exact, until)
         else:
-            self._drive_single(driver, self.count + steps, episodes)
-        return self.take()
+            self._drive_single(driver, self.count + steps, episodes, until)
 
     @property
     def has_steps(self) -> bool:
         return bool(self._pending)
 
     def take(self) -> Steps:
-        """The steps that have not been handed over yet, such as those of an interrupted run."""
+        """The steps that have not been handed over yet."""
         columns = _joined([*self._blocks, _joined(self._pending)])
         order = np.argsort(columns[2], kind="stable")
         last = dict(zip(self._episodes.tolist(), self.points, strict=True)) | self._last
@@ -99,7 +135,16 @@ class Rollout(Scene):
         self._clear_log()
         return Steps._make([*(column[order] for column in columns), last, finished])
 
-    def _drive_single(self, driver: Driver, goal: float, episodes: float) -> None:
+    def keep_unused(self, answers: Answers | None) -> None:
+        """Keep labels whose step was cut short. They have no reward, and nothing may follow."""
+        if answers and answers.count == self.count and (count := len(answers.members)):
+            step = self._episodes[answers.members], np.zeros(count), np.zeros(count, bool)
+            columns = step if self.is_vector else [column[0] for column in step]
+            self._log((answers.points[answers.members], answers.labels, *columns))
+
+    def _drive_single(
+        self, driver: Driver, goal: float, episodes: float, until: Callable[[], bool]
+    ) -> None:
         """Keeps its books in plain numbers: a call on an array would cost a good part of a step."""
         members, starting, going_on = np.zeros(1, int), np.ones(1, bool), np.zeros(1, bool)
         episode, (total, length) = int(self._episodes[0]), self._totals[:, 0].tolist()
@@ -120,9 +165,13 @@ class Rollout(Scene):
                 self._observe(*reset_env(self.env))
             elif length > LONGEST_EPISODE and goal == np.inf:
                 raise _endless_episode()
+            if until():
+                break
         self._totals[:, 0] = total, length
 
-    def _drive_vector(self, driver: Driver, goal: float, episodes: float, exact: bool) -> None:
+    def _drive_vector(
+        self, driver: Driver, goal: float, episodes: float, exact: bool, until: Callable[[], bool]
+    ) -> None:
         stream, (returns, lengths), changed = self._stream, self._totals, True
         patience = LONGEST_EPISODE
         while self.count < goal:
@@ -151,6 +200,8 @@ class Rollout(Scene):
                 changed, patience = True, LONGEST_EPISODE
             elif patience < 0 and goal == np.inf:
                 raise _endless_episode()
+            if until():
+                break
 
     def _close_episodes(self, members: np.ndarray, points: np.ndarray) -> None:
         self._last.update(zip(self._episodes[members].tolist(), points[members], strict=True))
@@ -187,6 +238,11 @@ class Rollout(Scene):
             self._pending.clear()
         self._pending.append(step)
         self.count += len(step[0])
+
+
+def answered(labels: np.ndarray) -> np.ndarray:
+    """Which rows of labels are not blank."""
+    return labels[:, 0] == labels[:, 0]
 
 
 def _joined(blocks: list[Any]) -> list[np.ndarray]:

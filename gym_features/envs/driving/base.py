@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -17,9 +17,11 @@ class DrivingEnv(CompiledEnv):
 
     Attributes:
         observation_names: what each number in an observation is.
+        keys: the action while all of some letters are held down.
     """
 
     metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
+    keys: ClassVar[Mapping[str, Any]] = {"w": 0, "s": 1}
 
     def __init__(
         self,
@@ -39,6 +41,14 @@ class DrivingEnv(CompiledEnv):
             render_mode=render_mode,
         )
         self.observation_names = tuple(readings)
+
+    def get_keys_to_action(self) -> dict[tuple[str, ...], Any]:
+        """The action of each set of held keys, for a `Keyboard` or Gymnasium's `play`."""
+        space = self.action_space
+        return {
+            tuple(keys): np.array(action, space.dtype) if space.shape else action
+            for keys, action in self.keys.items()
+        }
 
     def expert_action(self) -> Any:
         """What the scripted expert does now. It reads the true state, not the observation."""

@@ -1,6 +1,6 @@
 """Following a winding road, where a clone drifts into states that its expert never showed."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -70,6 +70,9 @@ class LaneKeepingEnv(DrivingEnv):
             the heading, and some clones swing ever wider.
         ends_off_road: If False, the car drives on beside the road, and may come back.
     """
+
+    # The sharpest bend needs a steering of 0.2.
+    keys: ClassVar = {"a": [0.3], "w": [0.0], "d": [-0.3]}
 
     def __init__(
         self,

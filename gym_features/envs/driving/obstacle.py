@@ -1,6 +1,6 @@
 """Passing an obstacle on either side, where the average of two good actions is a crash."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -89,6 +89,12 @@ class ObstacleDrivingEnv(DrivingEnv):
     """
 
     metadata = {**DrivingEnv.metadata, "render_fps": 4}  # noqa: RUF012
+    keys: ClassVar = {
+        turn + pedal: [steer, speed]
+        for turn, steer in (("a", 0.5), ("", 0.0), ("d", -0.5))
+        for pedal, speed in (("w", FAST), ("", 0.0), ("s", -1.0))
+        if turn or pedal
+    }
 
     def __init__(self, hold: int = 3, render_mode: str | None = None) -> None:
         super().__init__(

@@ -6,10 +6,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gym_features.agents.deep.imitation.cloning import BehaviorCloning
-from gym_features.agents.deep.imitation.dagger import DAgger
 from gym_features.agents.demonstrations.data import Demonstrations
 from gym_features.agents.demonstrations.recording import record_demonstrations
+from gym_features.agents.imitation.cloning import BehaviorCloning
+from gym_features.agents.imitation.dagger import DAgger
 from gym_features.experiments.reproductions.reproduction import Curves, Reproduction, over_seeds
 from gym_features.experiments.runner import run_each
 
@@ -88,10 +88,9 @@ def _causal_confusion(seed: int) -> dict[str, Measures]:
             results[name + frames] = task.test(agent) | {"validation loss": agent.validation_loss}
     agent = lit.dagger(shown[lit], DAGGER_LABELS, rounds=4)
     results["DAgger, with the light"] = lit.test(agent) | {"new labels": agent.expert_queries}
-    agent = lit.clone(shown[lit], input_masks=True)
     for name, queries in (("return", None), ("queries", MASK_QUERIES)):
-        env = lit.env(TEST_EPISODES if queries is None else 10)
-        found = agent.search_mask(env, episodes=TEST_EPISODES, queries=queries)
+        agent = lit.clone(shown[lit])
+        found = agent.search_mask(queries=queries)
         results[f"mask search by {name}"] = lit.test(agent) | {
             "new labels": found.queries,
             "dropped just the light, % of runs": 100 * (found.dropped == [1]),

@@ -6,7 +6,7 @@ import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 
 from gym_features.agents.demonstrations.experts import Expert, Teacher
-from gym_features.agents.demonstrations.rollouts import Scene
+from gym_features.agents.demonstrations.rollouts import Scene, answered
 from gym_features.wrappers.masks import MaskReader
 
 
@@ -16,7 +16,7 @@ class ExpertPolicy(BasePolicy):
     Args:
         venv: The Stable-Baselines3 `VecEnv` that `imitation` will step. `imitation` shows an
             expert only the observation, so one that needs the true state reads it from here.
-        expert: As for `DAgger`. Left out, it is the environment's own.
+        expert: Any expert that `DAgger` takes. The default is the environment's own.
     """
 
     def __init__(self, venv: Any, expert: Expert = None) -> None:
@@ -49,6 +49,8 @@ class ExpertPolicy(BasePolicy):
         if policy := self._teacher.policy:
             policy.memory = state
         labels = self._teacher.labels(scene, np.arange(scene.size))
+        if not answered(labels).all():
+            raise ValueError("The expert answered None, but imitation's experts cannot abstain.")
         return scene.actions.batch(labels), policy.memory if policy else state
 
     def _predict(self, observation: Any, deterministic: bool = False) -> Any:

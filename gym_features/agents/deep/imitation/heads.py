@@ -1,196 +1,144 @@
-"""Output heads: each turns a network's features into a distribution over actions.
+"""The heads that torch trains, on the features of the last hidden layer or of the LSTM."""
 
-Heads work in *units*: a discrete choice counts from 0, and a continuous one runs from -1 to 1.
-"""
-
-import math
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gym_features.agents.deep.imitation.backprop import Linear, Viewed, by_autograd, perceptron
-
-_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-
-
-class HeadSettings(NamedTuple):
-    """`choices` has the number of values of each action dimension, or of its bins."""
-
-    features: int
-    choices: tuple[int, ...]
-    continuous: bool
-    components: int
-    min_std: float
+from gym_features.agents.imitation.heads import (
+    LOG_ROOT_TWO_PI,
+    CategoricalHead,
+    GaussianHead,
+    HeadSettings,
+    choose,
+)
 
 
-class Head(Viewed):
+class TorchHead(nn.Module):
+    """A `Head` whose `forward` gives the loss. Learning leaves a gradient in its parameters."""
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return arrays_of(self)
+
     def targets(self, units: np.ndarray) -> np.ndarray:
-        """Actions in the form that the losses take."""
         return units.astype(np.float32)
 
-    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
-        """The mean negative log-likelihood of the actions, in nats."""
-        raise NotImplementedError
-
-    def learn(
-        self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
+    def loss(
+        self, outputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator, learns: bool
     ) -> tuple[float, np.ndarray]:
-        """`loss`, and its gradient at the features. The head's own is left in its parameters."""
-        return by_autograd(lambda leaf: self.loss(leaf, torch.from_numpy(targets), rng), features)
+        leaf = torch.from_numpy(outputs).requires_grad_()
+        with torch.set_grad_enabled(learns):
+            loss = self(leaf, torch.from_numpy(targets), rng)
+        if learns:
+            loss.backward()
+        return loss.item(), np.zeros_like(outputs) if leaf.grad is None else leaf.grad.numpy()
 
     def act(
         self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
-        """Sampled actions; without `rng`, the likeliest. `legal` has rows of action masks."""
         raise NotImplementedError
 
 
-class ChoiceHead(Head):
-    """A head that picks one of a few values for each dimension. A range is cut into even bins."""
+class QuietLayer(nn.Module):
+    """A linear layer whose weights start near zero. Few labels could not undo random ones."""
 
-    def __init__(self, settings: HeadSettings) -> None:
+    def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.dimensions, self.most = len(settings.choices), max(settings.choices)
-        self.bin_width = 2 / (self.most - 1) if settings.continuous else None
-        # Dimensions with fewer values than others are padded with impossible ones.
-        exists = np.arange(self.most) < np.array(settings.choices)[:, None]
-        self.padding = np.where(exists, 0, -np.inf).astype(np.float32)
+        bound = inputs**-0.5
+        self.weight = nn.Parameter(0.01 * torch.empty(inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.addmm(self.bias, inputs, self.weight)
+
+    @torch.inference_mode()
+    def output(self, inputs: np.ndarray) -> np.ndarray:
+        return self.forward(torch.from_numpy(inputs)).numpy()
+
+
+class LinearHead(TorchHead):
+    """One of the default heads, with the layer that it needs above an LSTM."""
+
+    def __init__(self, features: int, plain: CategoricalHead | GaussianHead) -> None:
+        super().__init__()
+        self.plain, self.layer = plain, QuietLayer(features, plain.n_outputs)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return arrays_of(self.layer, f"{self.plain.layer_name}.") | self.plain.arrays()
 
     def targets(self, units: np.ndarray) -> np.ndarray:
-        if self.bin_width is not None:
-            units = np.rint((np.clip(units, -1, 1) + 1) / self.bin_width)
-        return units.astype(np.int64)
+        return self.plain.targets(units)
 
-    def cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
-        padded = (logits + torch.from_numpy(self.padding)).reshape(-1, self.most)
-        return F.cross_entropy(padded, targets.reshape(-1)) * self.dimensions
-
-    def barred(self, legal: np.ndarray | None) -> np.ndarray:
-        """What to add to the logits, by (row, dimension, value): minus infinity where illegal."""
-        if legal is None:
-            return self.padding[None]
-        barred = np.tile(self.padding, (len(legal), 1, 1))
-        barred[:, self.padding == 0] = np.where(legal, 0, -np.inf)
-        return barred
-
-    def units(self, choices: np.ndarray) -> np.ndarray:
-        return choices if self.bin_width is None else choices * self.bin_width - 1
-
-
-class CategoricalHead(ChoiceHead):
-    """A softmax for each dimension, independent of the others."""
-
-    def __init__(self, settings: HeadSettings) -> None:
-        super().__init__(settings)
-        self.logits = quiet_layer(settings.features, self.dimensions * self.most)
-
-    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
-        logits = self.logits(features).view(-1, self.dimensions, self.most)
-        return self.cross_entropy(logits, targets)
-
-    def learn(
-        self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
+    @torch.enable_grad()
+    def loss(
+        self, outputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator, learns: bool
     ) -> tuple[float, np.ndarray]:
-        # With the choices along the first axis, each reduction runs over long rows.
-        logits = self._logits(features).reshape(-1, self.most).T.copy()
-        logits -= logits.max(axis=0)
-        errors = np.exp(logits)
-        totals = errors.sum(axis=0)
-        chosen = targets.ravel(), np.arange(targets.size)
-        loss = (np.log(totals) - logits[chosen]).sum() / len(features)
-        errors /= totals
-        errors[chosen] -= 1
-        gradient = errors.T.reshape(len(features), -1) / np.float32(len(features))
-        self.logits.learn(features, gradient)
-        return float(loss), self.logits.input_gradient(gradient)
+        leaf = torch.from_numpy(outputs).requires_grad_()
+        sums = self.layer(leaf)
+        loss, gradient = self.plain.loss(sums.detach().numpy(), targets, rng, learns)
+        if learns:
+            sums.backward(torch.from_numpy(gradient))
+        return loss, np.zeros_like(outputs) if leaf.grad is None else leaf.grad.numpy()
 
     def act(
         self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
-        return self.units(choose(self._logits(features, legal), rng))
-
-    def _logits(self, features: np.ndarray, legal: np.ndarray | None = None) -> np.ndarray:
-        return self.logits.output(features).reshape(-1, *self.padding.shape) + self.barred(legal)
+        return self.plain.act(self.layer.output(features), rng, legal)
 
 
-class AutoregressiveHead(ChoiceHead):
+class AutoregressiveHead(TorchHead):
     """A softmax for each dimension, given those before it: p(a) = p(a1) p(a2 | a1) ...
 
     Each choice is added into one running hidden layer (as in NADE; Larochelle and Murray, 2011),
     so time and weights grow linearly with the dimensions, where a joint softmax's multiply.
     """
 
-    def __init__(self, settings: HeadSettings) -> None:
-        super().__init__(settings)
-        width = max(settings.features, 32)
-        self.context = quiet_layer(settings.features, width)
+    def __init__(self, features: int, settings: HeadSettings) -> None:
+        super().__init__()
+        self.softmaxes = CategoricalHead(settings)
+        self.dimensions, self.most = self.softmaxes.padding.shape
+        width = max(features, 32)
+        self.context = QuietLayer(features, width)
         self.chosen = nn.Parameter(0.1 * torch.randn(self.dimensions * self.most, width))
         self.weight = nn.Parameter(torch.randn(self.dimensions, width, self.most) / width)
         self.bias = nn.Parameter(torch.zeros(self.dimensions, 1, self.most))
         self.first_rows = torch.arange(self.dimensions)[:, None] * self.most
 
-    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
+    def targets(self, units: np.ndarray) -> np.ndarray:
+        return self.softmaxes.targets(units)
+
+    def forward(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
         earlier = F.embedding((targets.T + self.first_rows)[:-1], self.chosen)
         hidden = torch.cat([self.context(features)[None], earlier]).cumsum(0).relu()
-        logits = torch.baddbmm(self.bias, hidden, self.weight)
-        return self.cross_entropy(logits.transpose(0, 1), targets)
+        logits = torch.baddbmm(self.bias, hidden, self.weight).transpose(0, 1)
+        padded = (logits + torch.from_numpy(self.softmaxes.padding)).reshape(-1, self.most)
+        return F.cross_entropy(padded, targets.reshape(-1)) * self.dimensions
 
     def act(
         self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
     ) -> np.ndarray:
-        chosen, weight, bias = self.values
-        hidden, barred = self.context.output(features), self.barred(legal)
+        chosen, weight, bias = (
+            each.detach().numpy() for each in (self.chosen, self.weight, self.bias)
+        )
+        hidden, barred = self.context.output(features), self.softmaxes.barred(legal)
         choices = np.empty((len(features), self.dimensions), np.int64)
         for dimension in range(self.dimensions):
             logits = np.maximum(hidden, 0) @ weight[dimension] + bias[dimension]
             choices[:, dimension] = choose(logits + barred[:, dimension], rng)
             hidden += chosen[dimension * self.most + choices[:, dimension]]
-        return self.units(choices)
+        return self.softmaxes.units(choices)
 
 
-class GaussianHead(Head):
-    """One Gaussian with a learnt, constant spread. Its mean is the least-squares fit."""
-
-    def __init__(self, settings: HeadSettings) -> None:
-        super().__init__()
-        self.mean = quiet_layer(settings.features, len(settings.choices))
-        self.log_spread = nn.Parameter(torch.full((len(settings.choices),), -1.0))
-        self.min_std = settings.min_std
-
-    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
-        return surprise(targets, self.mean(features), self.log_spread.exp() + self.min_std).mean()
-
-    def learn(
-        self, features: np.ndarray, targets: np.ndarray, rng: np.random.Generator
-    ) -> tuple[float, np.ndarray]:
-        spread = np.exp(self.values[0])
-        std = spread + self.min_std
-        errors = (self.mean.output(features) - targets) / std
-        squared = np.square(errors).sum(axis=0) / len(features)
-        self.gradients[0][...] = (1 - squared) * spread / std
-        gradient = errors / (std * len(features))
-        self.mean.learn(features, gradient)
-        loss = (0.5 * squared + np.log(std) + _LOG_ROOT_TWO_PI).sum()
-        return float(loss), self.mean.input_gradient(gradient)
-
-    def act(
-        self, features: np.ndarray, rng: np.random.Generator | None, legal: np.ndarray | None
-    ) -> np.ndarray:
-        mean = self.mean.output(features)
-        return mean if rng is None else rng.normal(mean, np.exp(self.values[0]) + self.min_std)
-
-
-class MixtureHead(Head):
+class MixtureHead(TorchHead):
     """A mixture of Gaussians (Bishop, 1994). Its greedy action is the heaviest one's mean."""
 
-    def __init__(self, settings: HeadSettings) -> None:
+    def __init__(self, features: int, settings: HeadSettings) -> None:
         super().__init__()
         self.components, self.dimensions = settings.components, len(settings.choices)
         self.min_std = settings.min_std
-        self.output = quiet_layer(settings.features, self.components * (1 + 2 * self.dimensions))
+        self.output = QuietLayer(features, self.components * (1 + 2 * self.dimensions))
         with torch.no_grad():
             # Components that start apart settle on different modes.
             bias = self.output.bias.view(self.components, -1)
@@ -203,7 +151,7 @@ class MixtureHead(Head):
         logits, mean, spread = output.split([1, self.dimensions, self.dimensions], dim=2)
         return logits.squeeze(2), mean, F.softplus(spread) + self.min_std
 
-    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
+    def forward(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
         logits, mean, std = self.mixture(features)
         joint = logits.log_softmax(1) - surprise(targets[:, None], mean, std)
         return -joint.logsumexp(1).mean()
@@ -217,7 +165,7 @@ class MixtureHead(Head):
         return mean[picked] if rng is None else rng.normal(mean[picked], std[picked])
 
 
-class LatentHead(Head):
+class LatentHead(TorchHead):
     """A conditional variational autoencoder (Sohn, Lee and Yan, 2015).
 
     A normal latent variable stands for whatever the expert knew and the observation leaves out.
@@ -229,12 +177,12 @@ class LatentHead(Head):
     # latent magnified, small first weights already make that jump steep.
     GAIN = 8.0
 
-    def __init__(self, settings: HeadSettings) -> None:
+    def __init__(self, features: int, settings: HeadSettings) -> None:
         super().__init__()
         self.latents = dimensions = len(settings.choices)
-        width = max(settings.features, 32)
-        self.encoder = perceptron(settings.features + dimensions, width, 2 * self.latents)
-        self.decoder = perceptron(settings.features + self.latents, width, width // 2, dimensions)
+        width = max(features, 32)
+        self.encoder = perceptron(features + dimensions, width, 2 * self.latents)
+        self.decoder = perceptron(features + self.latents, width, width // 2, dimensions)
         self.std = torch.full((dimensions,), settings.min_std)
         self.probes: Tensor
         self.register_buffer("probes", torch.randn(self.PROBES, self.latents))
@@ -242,7 +190,7 @@ class LatentHead(Head):
     def decode(self, features: Tensor, latent: Tensor) -> Tensor:
         return self.decoder(torch.cat([features, self.GAIN * latent], dim=-1))
 
-    def loss(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
+    def forward(self, features: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
         mean, log_std = self.encoder(torch.cat([features, targets], dim=1)).chunk(2, dim=1)
         std = log_std.exp()
         latent = mean + std * normal_noise(rng, mean.shape)
@@ -269,30 +217,23 @@ class LatentHead(Head):
         return actions[torch.arange(len(features)), densest].numpy()
 
 
-HEADS: dict[str, type[Head]] = {
-    "categorical": CategoricalHead,
-    "gaussian": GaussianHead,
-    "mixture": MixtureHead,
-    "autoregressive": AutoregressiveHead,
-    "latent": LatentHead,
-}
+HEADS = {"mixture": MixtureHead, "autoregressive": AutoregressiveHead, "latent": LatentHead}
 
 
-def quiet_layer(inputs: int, outputs: int) -> Linear:
-    """A layer whose weights start near zero. Few labels could not undo random ones."""
-    layer = Linear(inputs, outputs)
-    layer.weight.detach().mul_(0.01)
-    return layer
+def arrays_of(module: nn.Module, prefix: str = "") -> dict[str, np.ndarray]:
+    """Views of a module's weights, by name."""
+    return {name: tensor.numpy() for name, tensor in module.state_dict(prefix=prefix).items()}
 
 
-def choose(logits: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-    """A draw from the softmax over the last axis, by Gumbel noise; without `rng`, its mode."""
-    return (logits if rng is None else logits + rng.gumbel(size=logits.shape)).argmax(-1)
+def perceptron(*widths: int) -> nn.Module:
+    """Linear layers with ReLUs between them."""
+    layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
 
 
 def surprise(values: Tensor, mean: Tensor, std: Tensor) -> Tensor:
     """The negative log-density of independent Gaussians along the last axis."""
-    return (0.5 * ((values - mean) / std).square() + (std.log() + _LOG_ROOT_TWO_PI)).sum(-1)
+    return (0.5 * ((values - mean) / std).square() + (std.log() + LOG_ROOT_TWO_PI)).sum(-1)
 
 
 def normal_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Tensor:

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from gym_features import checks
-from gym_features.agents.deep.imitation.heads import HEADS, ChoiceHead, HeadSettings
+from gym_features.agents.imitation.heads import PLAIN_HEADS, HeadSettings
+from gym_features.agents.imitation.inputs import MAX_WEIGHTS, checked_drops, input_names
 from gym_features.coders.checked_layout import CheckedLayout
 
-MAX_WEIGHTS = 2**27
+_PICKING_HEADS = "categorical", "autoregressive"
+_HEADS = (*_PICKING_HEADS, "gaussian", "mixture", "latent")
+_USUAL_WIDTH = 64
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,21 @@ class Architecture:
     action_bins: int
     components: int
     min_std: float
-    input_masks: bool
+    drop_inputs: tuple[int, ...]
     standardize: bool
+
+    @property
+    def needs_torch(self) -> bool:
+        return self.lstm > 0 or self.head not in PLAIN_HEADS
+
+    @property
+    def width(self) -> int:
+        """Of what torch's parts are given: the last hidden layer, or else a linear one."""
+        return self.net_arch[-1] if self.net_arch else _USUAL_WIDTH
 
     def head_settings(self, actions: CheckedLayout) -> HeadSettings:
         """Raises ValueError if the head cannot give these actions."""
-        continuous = bool(actions.continuous.all())
-        picks = issubclass(HEADS[self.head], ChoiceHead)
+        continuous, picks = bool(actions.continuous.all()), self.head in _PICKING_HEADS
         if actions.continuous.any() and not continuous:
             raise ValueError(
                 f"{actions.space} mixes continuous and discrete actions. Use an action wrapper "
@@ -47,14 +58,8 @@ class Architecture:
                 f"head={self.head!r} cuts each action's range into bins, but {actions.space} is "
                 "unbounded. Give the space bounds, or use 'mixture' or 'latent'."
             )
-        sizes = (
-            np.full(actions.size, self.action_bins)
-            if continuous
-            else actions.high - actions.low + 1
-        )
-        features = self.lstm or self.net_arch[-1]
-        choices = tuple(int(size) for size in sizes)
-        return HeadSettings(features, choices, continuous, self.components, self.min_std)
+        sizes = [self.action_bins] * actions.size if continuous else actions.high - actions.low + 1
+        return HeadSettings(tuple(map(int, sizes)), continuous, self.components, self.min_std)
 
     def check_size(self, n_inputs: int, head: HeadSettings) -> None:
         outputs = len(head.choices) * max(*head.choices, 3 * head.components)
@@ -67,23 +72,28 @@ class Architecture:
 
 
 def checked_architecture(
-    given: Mapping[str, Any], actions: CheckedLayout, is_coded: bool
+    given: Mapping[str, Any], observations: CheckedLayout, actions: CheckedLayout
 ) -> Architecture:
-    """An `Architecture` from a user's arguments."""
-    default_head = "gaussian" if actions.continuous.all() else "categorical"
-    layers = given["net_arch"]
-    if np.ndim(layers) != 1 or len(layers) == 0:
+    """An `Architecture` from an agent's attributes, as the user gave them."""
+    head, layers, lstm, scales = map(given.get, ("head", "net_arch", "lstm", "standardize"))
+    if np.ndim(given["net_arch"]) != 1:
         raise ValueError(f"net_arch must list the hidden layers, such as [64, 64], not {layers!r}.")
-    lstm, scales = given["lstm"], given["standardize"]
-    layers = tuple(checks.whole_number("each width in net_arch", width) for width in layers)
+    widths = tuple(checks.whole_number("each width in net_arch", n) for n in given["net_arch"])
+    if head is None:
+        head = "gaussian" if actions.continuous.all() else "categorical"
+    if isinstance(lstm, bool):
+        lstm *= (_USUAL_WIDTH, *widths)[-1]
+    names = input_names(given["env"], observations)
     return Architecture(
-        head=checks.one_of("head", default_head if given["head"] is None else given["head"], HEADS),
-        net_arch=layers,
+        head=checks.one_of("head", head, _HEADS),
+        net_arch=widths,
         history=checks.whole_number("history", given["history"], high=4096),
-        lstm=layers[-1] * lstm if isinstance(lstm, bool) else checks.whole_number("lstm", lstm, 0),
+        lstm=checks.whole_number("lstm", lstm, low=0),
         action_bins=checks.whole_number("action_bins", given["action_bins"], low=2),
         components=checks.whole_number("components", given["components"]),
         min_std=checks.positive("min_std", given["min_std"]),
-        input_masks=checks.flag("input_masks", given["input_masks"]),
-        standardize=checks.flag("standardize", not is_coded if scales is None else scales),
+        drop_inputs=checked_drops(given["drop_inputs"], names, observations.size),
+        standardize=checks.flag(
+            "standardize", given["coder"] is None if scales is None else scales
+        ),
     )

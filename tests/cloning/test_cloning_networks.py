@@ -1,5 +1,7 @@
 """Gradients against autograd, heads against known distributions, and the batches' bookkeeping."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -8,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from imitation_cases import Spaces
 from scipy import stats
+from torch.nn.functional import cross_entropy
 
 from gym_features.agents import BehaviorCloning
-from gym_features.agents.deep.imitation import backprop, mask_search
-from gym_features.agents.deep.imitation.supervised import Batches, Labelled, hold_out
+from gym_features.agents.imitation.batches import Batches
+from gym_features.agents.imitation.labelled import Labelled, hold_out
 
 LINE, SQUARE = spaces.Box(-1, 1, (1,)), spaces.Box(-1, 1, (2,))
 MIXED = spaces.Tuple([spaces.Discrete(3, start=1), SQUARE, spaces.MultiDiscrete([2, 4])])
@@ -29,61 +32,64 @@ def sampled_rows(form, count):
 
 
 @pytest.mark.parametrize(
-    ("head", "action_space", "lstm"),
+    ("head", "action_space", "lstm", "net_arch"),
     [
-        ("categorical", spaces.Discrete(3), 0),
-        ("categorical", spaces.MultiDiscrete([2, 5, 3]), 0),
-        ("categorical", SQUARE, 4),
-        ("gaussian", SQUARE, 0),
-        ("mixture", SQUARE, 0),
-        ("autoregressive", spaces.MultiDiscrete([2, 5, 3]), 4),
+        ("categorical", spaces.Discrete(3), 0, []),
+        ("categorical", spaces.MultiDiscrete([2, 5, 3]), 0, [8, 7, 6]),
+        ("categorical", SQUARE, 4, [8]),
+        ("gaussian", SQUARE, 0, [8, 7]),
+        ("gaussian", SQUARE, 4, []),
+        ("mixture", SQUARE, 0, [8, 7]),
+        ("autoregressive", spaces.MultiDiscrete([2, 5, 3]), 4, [8, 7]),
     ],
 )
 @pytest.mark.parametrize("space", [SQUARE, MIXED])
-def test_gradients_equal_those_of_a_plain_torch_network(space, head, action_space, lstm):
-    env = Spaces(space, action_space)
-    policy = BehaviorCloning(env, head=head, lstm=lstm, net_arch=[8, 7, 6], seed=0).policy
+def test_training_equals_that_of_a_plain_torch_network(space, head, action_space, lstm, net_arch):
+    env, settings = Spaces(space, action_space), {"validation_fraction": 0, "standardize": False}
+    # No error is above this `min_std`, so a Gaussian's deviation stays there.
+    settings |= {"updates": 3, "learning_rate": 0.01, "min_std": 2, "seed": 0}
+    agent = BehaviorCloning(env, head=head, lstm=lstm, net_arch=net_arch, **settings)
+    policy, theirs = agent.policy, copy.copy(agent.policy)
     rows, actions = sampled_rows(policy.observations, 12), sampled_rows(policy.actions, 12)
-    data = Labelled(rows, actions, np.zeros(12, int), np.zeros(12, bool))
-    backprop._as_one_row(policy)
-    loss = next(Batches(policy, data, 12, 12).losses(np.random.default_rng(0)))
+    agent.fit(policy.observations.batch(rows), policy.actions.batch(actions), np.arange(12) == 0)
 
     flat = np.array([spaces.flatten(space, policy.observations.member(row)) for row in rows])
     # Our inputs have the numbers first.
-    features = torch.tensor(
-        flat[:, [3, 4, 0, 1, 2, *range(5, 11)]] if space is MIXED else flat
-    ).float()
-    for layer in policy.encoder.layers:
-        features = (features @ layer.weight + layer.bias).relu()
-    features = policy.lstm(features)[0] if lstm else features
-    expected = policy.head.loss(features, torch.tensor(policy.targets(actions)), None)
-    assert loss == pytest.approx(expected.item(), rel=1e-5)
-    parameters = list(policy.parameters())
-    for parameter, gradient in zip(
-        parameters, torch.autograd.grad(expected, parameters), strict=True
-    ):
-        torch.testing.assert_close(parameter.grad, gradient, atol=1e-5, rtol=1e-4)
-
-
-def test_the_optimizer_equals_torchs_adam_with_clipping():
-    ours, theirs = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)
-    theirs.load_state_dict(ours.state_dict())
-
-    def losses(layer):
-        for size in (1, 30, 2, 1, 9):
-            loss = (layer(torch.full((3,), float(size))) - 1).square().sum()
-            loss.backward()
-            yield loss.item()
-
-    last = backprop.minimize([ours], losses(ours), 5, 0.1)
-    optimizer = torch.optim.Adam(theirs.parameters())
-    for update, loss in enumerate(losses(theirs)):  # noqa: B007
-        optimizer.param_groups[0]["lr"] = 0.1 * (1 - update / 5)
-        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 10)
-        optimizer.step()
+    inputs = torch.tensor(flat[:, [3, 4, 0, 1, 2, *range(5, 11)]] if space is MIXED else flat)
+    targets, top = torch.tensor(policy.targets(actions)), theirs.top
+    layers = [[torch.from_numpy(a).requires_grad_() for a in layer] for layer in theirs.layers()]
+    groups = [[part for layer in layers for part in layer]]
+    if top:
+        groups.append([*top.head.parameters(), *(top._lstm.parameters() if lstm else ())])
+    optimizer = torch.optim.Adam([{"params": group} for group in groups])
+    for update in range(3):
+        outputs = inputs.float()
+        for depth, (weight, bias) in enumerate(layers):
+            outputs = outputs @ weight + bias
+            outputs = outputs.relu() if depth < len(net_arch) else outputs
+        outputs = top._lstm(outputs)[0] if lstm else outputs
+        if head in ("mixture", "autoregressive"):
+            loss = top.head(outputs, targets, None)
+        else:
+            loss = plain_loss(top.head.layer(outputs) if lstm else outputs, targets, action_space)
         optimizer.zero_grad()
-    assert last == pytest.approx(loss, rel=1e-4)
-    torch.testing.assert_close(ours.weight, theirs.weight)
+        loss.backward()
+        for group in optimizer.param_groups:
+            group["lr"] = 0.01 * (1 - update / 3)
+            torch.nn.utils.clip_grad_norm_(group["params"], 10)
+        optimizer.step()
+    assert agent.training_loss == pytest.approx(loss.item(), rel=1e-4)
+    for name, array in policy.arrays().items():
+        assert array == pytest.approx(theirs.arrays()[name], abs=2e-4), name
+
+
+def plain_loss(outputs, targets, space):
+    if targets.is_floating_point():
+        return -torch.distributions.Normal(outputs, 2).log_prob(targets).sum(1).mean()
+    logits = outputs.view(len(outputs), targets.shape[1], -1)
+    sizes = getattr(space, "nvec", [logits.shape[2]] * logits.shape[1])
+    losses = (cross_entropy(logits[:, d, :n], targets[:, d]) for d, n in enumerate(sizes))
+    return sum(losses)
 
 
 def fitted(action_space, actions, **settings):
@@ -143,9 +149,8 @@ def test_an_autoregressive_head_learns_a_chain_of_unequal_choices():
 def test_an_autoregressive_head_grows_linearly_with_the_dimensions():
     def weights(dimensions):
         env = Spaces(LINE, spaces.Box(-1, 1, (dimensions,)))
-        return sum(
-            map(torch.numel, BehaviorCloning(env, head="autoregressive").policy.parameters())
-        )
+        arrays = BehaviorCloning(env, head="autoregressive").policy.arrays()
+        return sum(array.size for array in arrays.values())
 
     assert weights(41) - weights(1) == 40 * (weights(2) - weights(1))
 
@@ -159,11 +164,10 @@ def test_training_and_predict_remember_alike_and_forget_at_episode_starts(memory
     for row, start in zip(rows, np.diff(episodes, prepend=-1), strict=True):
         action, state = agent.predict(policy.observations.member(row), state, [start], True)
         predicted.append(action)
-    # Each row's number stands in for its action, and sequences are cut every 4 steps.
-    data = Labelled(rows, np.arange(18)[:, None], episodes, np.ones(18, bool))
-    trained = np.full((18, 1), np.nan)
-    for features, _, numbers in Batches(policy, data, 8, 4).validation():
-        trained[numbers.astype(int).ravel()] = policy.head.act(features, None, None)
+    every, trained = np.ones(18, bool), np.full((18, 1), np.nan)
+    data = Labelled(rows, rows[:, :1], episodes, every, every)
+    for numbers, outputs, _ in Batches(policy, data, 8, sequence_length=4).in_order(every):
+        trained[numbers] = policy.head.act(outputs, None, None)
     assert np.array(predicted) == pytest.approx(trained, abs=1e-6)
     fresh = agent.predict(policy.observations.batch(rows), deterministic=True)[0]
     assert np.flatnonzero(np.abs(fresh - trained) < 1e-6).tolist() == [0, 9, 16]
@@ -189,25 +193,9 @@ def test_validation_takes_its_share_and_splits_at_most_one_episode(lengths, frac
 
 
 def test_a_hidden_input_has_no_effect():
-    agent = at_first_weights(Spaces(MIXED, LINE), input_masks=True, history=2, seed=0)
-    agent.policy.mask[:] = [False, True, False, True, False]
+    agent = at_first_weights(Spaces(MIXED, LINE), drop_inputs=[0, 2, -1], history=2, seed=0)
     rows = np.array(
         [[1, 0.5, 0.5, 0, 0], [3, 0.5, -1, 0, 3], [1, 0, 0.5, 0, 0], [1, 0.5, 0.5, 1, 0]]
     )
     actions = agent.predict(agent.policy.observations.batch(rows), deterministic=True)[0].ravel()
     assert np.isclose(actions, actions[0]).tolist() == [True, True, False, False]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_search_finds_two_culprits_among_twenty_inputs(seed):
-    rng = np.random.default_rng(seed)
-
-    def score(mask):
-        # Either culprit alone does nearly all the harm, so dropping one at a time shows little.
-        return (
-            2 * mask[:3].sum() - 6 * mask[[7, 13]].any() - mask[[7, 13]].sum() + rng.normal(0, 0.3)
-        )
-
-    found = mask_search.search(score, 20, 32, rng)
-    assert len(found.masks) <= 128
-    assert {7, 13} <= set(found.dropped) <= set(range(3, 20))

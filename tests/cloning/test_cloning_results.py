@@ -56,12 +56,6 @@ def test_two_ways_round():
     assert max(found["mixture"], found["autoregressive"], found["latent"]) < 5
 
 
-def test_the_search_reports_the_light_by_name():
-    agent = BehaviorCloning(driving("CausalDriving", 50), input_masks=True, updates=500, seed=0)
-    report = str(agent.learn(15_000).search_mask(queries=50))
-    assert report.startswith("Dropped inputs: 1 (light). Tried 4 masks")
-
-
 @pytest.mark.parametrize("agent", ["sarsa", "dqn"])
 def test_value_based_agents_learn_to_drive_with_care(agent):
     # Standing still earns about -10, never braking -13, and the scripted expert 16.

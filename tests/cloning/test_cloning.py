@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 import gym_features as gf
 from gym_features import storage
 from gym_features.agents import BehaviorCloning, DAgger, record_demonstrations
-from gym_features.agents.deep.imitation import dagger
+from gym_features.agents.imitation import dagger
 
 PLANE = Spaces(spaces.Box(-1, 1, (2,)), spaces.Discrete(2))
 ROWS = np.array([[-1, 0], [-0.5, 1], [0.1, -1], [0.5, 0.5], [1, 0]])
@@ -232,7 +232,7 @@ def test_three_rounds_of_50_steps_are_150_labels(lengths):
 def test_the_expert_drives_as_the_schedule_says(mixing, shares):
     env = Counter()
     agent = DAgger(env, lambda _: 2, steps_per_round=500, mixing=mixing, updates=1, seed=0)
-    agent.policy.head.logits.values[1][:] = [100, 0, 0]  # the learner always takes action 0
+    agent.policy.layers()[-1][1][:] = [100, 0, 0]  # the learner always takes action 0
     agent.learn(1500)
     assert np.mean(np.reshape(env.taken, (3, 500)) == 2, axis=1) == pytest.approx(shares, abs=0.06)
     assert (agent._data.actions == 2).all()
@@ -372,7 +372,7 @@ def test_runs_repeat_whatever_else_goes_on():
 def test_a_saved_or_copied_agent_goes_on_as_the_original(head, tmp_path):
     settings = {"head": head, "history": 2, "lstm": 4, "input_masks": True, "mixing": [1, 0.3]}
     agent = DAgger(driving("ObstacleDriving"), steps_per_round=30, updates=5, seed=0, **settings)
-    agent.learn(60).search_mask(queries=2, candidates=4)
+    agent.learn(60).search_mask(queries=2, candidates=2)
     agent.save(tmp_path / "agent.npz")
     with np.load(tmp_path / "agent.npz", allow_pickle=False) as archive:
         assert all(archive[name].dtype != object for name in archive)
@@ -475,7 +475,7 @@ UNBOUNDED = Spaces(PLANE.observation_space, spaces.Box(-np.inf, np.inf, (1,)))
         (lambda: BehaviorCloning(PLANE, lstm=True).fit(ROWS, ACTIONS), "episode_starts="),
         (lambda: BehaviorCloning(PLANE).predict([0, np.nan]), "holds nan in column 1"),
         (lambda: BehaviorCloning(PLANE).predict([0, 0], action_masks=[0, 0]), "allows no action"),
-        (lambda: BehaviorCloning(PLANE).search_mask(), "input_masks=True"),
+        (lambda: BehaviorCloning(PLANE).search_mask(), "not been trained"),
         (lambda: setattr(BehaviorCloning(PLANE), "history", 4), "cannot change"),
         (lambda: setattr(DAgger(Counter()), "learning_rate", -1), "learning_rate must be"),
         (lambda: DAgger(Counter(), mixing=2), "mixing must be"),

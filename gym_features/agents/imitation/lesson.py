@@ -2,14 +2,17 @@
 
 import zlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gym_features.agents.deep.imitation.cloned_policy import ClonedPolicy, Follower
-from gym_features.agents.deep.imitation.supervised import Labelled
 from gym_features.agents.demonstrations.experts import Expert, Teacher
 from gym_features.agents.demonstrations.rollouts import Rollout
+from gym_features.agents.imitation.doubt import Doubt
+from gym_features.agents.imitation.labelled import Labelled
+from gym_features.agents.imitation.policy import ClonedPolicy, Follower
+from gym_features.agents.playing.pacing import Timer
 from gym_features.wrappers.stack import layers, own_attribute
 
 
@@ -20,6 +23,7 @@ class Lesson:
         first_episode: The number, among the agent's labels, of the lesson's first episode.
         unfinished: If `learn` ended within a round, the way back to before the training on it, and
             the labelled rows as they were then.
+        doubt: What picks the steps to ask about, unless all are.
     """
 
     def __init__(
@@ -29,6 +33,7 @@ class Lesson:
         self.learner, self.first_episode = Follower(policy), first_episode
         self.unfinished: tuple[Callable[[], None], Labelled | None] | None = None
         self._expert = expert
+        self.doubt: Doubt | None = None
 
     def pause(self) -> None:
         self._left = _attributes(self.rollout.env)
@@ -42,6 +47,23 @@ class Lesson:
             now is then and contents == earlier
             for (now, contents), (then, earlier) in zip(found, self._left, strict=True)
         )
+
+
+@dataclass
+class Watcher:
+    """The callback of one `learn`. Once it has asked to stop, it is not called again."""
+
+    wants_stop: Callable[[], bool]
+    timer: Timer
+    stops: bool = False
+
+    def call(self) -> None:
+        self.stops = self.stops or self.wants_stop()
+        self.timer.start()
+
+    def call_if_due(self) -> None:
+        if self.timer.is_due:
+            self.call()
 
 
 def _attributes(env: Any) -> list[tuple[Any, Any]]:

@@ -1,0 +1,1 @@
+"""Behavioural cloning and DAgger, on the compiled network."""
