@@ -10,7 +10,7 @@ from gym_features.checks import one_of
 from gym_features.jit import is_ours
 
 # These define themselves only when asked for, since they import torch.
-_NEEDING_TORCH = {"dqn": "DQN", "bc": "BehaviorCloning", "dagger": "DAgger"}
+_NEEDING_TORCH = {"dqn": "DQN"}
 _classes: list[type["Registered"]] = []
 # What the book and other libraries call our settings.
 _SYNONYMS = {
