@@ -74,7 +74,7 @@ class GreedyPolicy:
             assert features.rows is not None
             return lookup(self._table(coder.n_features), features.rows.reshape(), "best_actions")
         if not isinstance(agent, ControlAgent):
-            legal = agent._mask_memory.masks_for(None, 1, None)
+            legal = agent.mask_memory.masks_for(None, 1, None)
             if "dqn" in lineage(type(agent)):
                 from gym_features.exporting.dqn import dqn_action
 

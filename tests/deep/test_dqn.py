@@ -9,11 +9,12 @@ from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecCheckNan, VecNormalize
 
 import gym_features as gf
-from gym_features.agents import DQN, Boltzmann, EpsilonGreedy, RandomNoise
+from gym_features.agents import DQN, Boltzmann, EpsilonGreedy, RandomNoise, record_demonstrations
 
 EXPLORATIONS = [None, EpsilonGreedy(0.5), Boltzmann(5.0), RandomNoise(3.0)]
 
@@ -24,7 +25,7 @@ class UsersBuffer(ReplayBuffer):
 
 def table_model(env, values, target_values=None, **options):
     """A model whose values are a table, which plain gradient descent of step 1 trains."""
-    layers = {"net_arch": [], "optimizer_class": torch.optim.SGD}
+    layers = {"net_arch": [], "optimizer_class": torch.optim.SGD, "plain": True}
     defaults = {"learning_rate": 1.0, "n_steps": 1, "double": False, "gradient_steps": 0}
     options = defaults | {"train_freq": 1, "learning_starts": 0} | options
     model = DQN("CodedPolicy", env, policy_kwargs=layers, seed=0, **options)
@@ -80,7 +81,7 @@ def test_beta_rises_to_one():
         betas.append(scope["self"].replay_buffer.beta)
         return True
 
-    model = DQN("CodedPolicy", car(), prioritized=True, learning_starts=0, seed=0)
+    model = DQN("CodedPolicy", car(), prioritized=True, learning_starts=0, train_freq=16)
     model.learn(160, callback=note)
     assert betas[80] == pytest.approx(0.7)
     assert model.replay_buffer.beta == 1
@@ -163,7 +164,7 @@ def test_a_masked_action_is_never_taken(exploration):
     masks = [[0, 1, 1], [1, 1, 0]]
     envs = make_vec_env(lambda: gym.wrappers.TimeLimit(Scripted(3, masks=masks), 3), 2)
     options = {"exploration": exploration, "learning_starts": 60, "exploration_fraction": 1}
-    model = table_model(sb3.common.vec_env.VecCheckNan(envs), [[2, 1, 1], [1, 1, 2]], **options)
+    model = table_model(VecCheckNan(envs), [[2, 1, 1], [1, 1, 2]], **options)
     model.learn(240)
     for taken in envs.get_attr("taken"):
         assert set(taken) == {(0, 1), (0, 2), (1, 0), (1, 1)}
@@ -250,7 +251,7 @@ def test_dict_observations_learn_their_values(policy):
     )
     env = gf.OneHot(env) if policy == "CodedPolicy" else env
     options = {"learning_starts": 32, "batch_size": 16, "train_freq": 8, "learning_rate": 0.01}
-    model = DQN(policy, env, prioritized=True, seed=0, **options).learn(250)
+    model = DQN(policy, env, prioritized=True, action_gap=0, seed=0, **options).learn(250)
     assert model.q_values(env.reset()[0]) == pytest.approx([2, 2], abs=0.1)
 
 
@@ -317,15 +318,115 @@ def test_the_defaults_solve_mountain_car():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*may be illegal")
-def test_taxi_is_solved_for_judges_with_and_without_masks():
-    options = {"gamma": 0.95, "n_steps": 1, "final_learning_rate": 0, "prioritized": True}
-    options["exploration"] = Boltzmann(1.0, end=0.1, steps=20_000)
-    model = DQN("CodedPolicy", gym.make("Taxi-v4"), seed=0, **options).learn(30_000)
-    with_masks = gf.evaluate(model, "Taxi-v4", episodes=300).mean
-    without, _ = evaluate_policy(model, make_vec_env("Taxi-v4", 10, seed=0), 300)
-    # The optimum is 7.9, and each episode that never ends costs 0.7 of the mean.
-    assert min(with_masks, without) > 5.5
+def test_the_defaults_find_the_path_along_the_cliff():
+    model = DQN(env=gym.make("CliffWalking-v1"), seed=0).learn(30_000)
+    assert gf.evaluate(model, episodes=1, max_steps=50).mean == -13
+
+
+@pytest.mark.parametrize(("masks", "target"), [(None, 4), ([[1, 1], [1, 0]], 7)])
+def test_an_action_gap_takes_a_share_of_the_shortfall_from_the_best_legal_action(masks, target):
+    model = table_model(
+        Scripted(reward=7.0, masks=masks), [[0, 0], [0, 6]], gamma=0, action_gap=0.5
+    )
+    model.exploration = EpsilonGreedy(1.0)
+    buffer = model.learn(20).replay_buffer
+    (slot, *_), _ = np.nonzero((buffer.observations[:20, 0] == 1) & (buffer.actions[:20, 0] == 0))
+    buffer._choose_slots = lambda _: (np.array([slot]), np.ones(1, np.float32))
+    model.train(1, batch_size=1)
+    assert model.logger.name_to_value["train/loss"] == target - 0.5
+
+
+@pytest.mark.parametrize("cuts", [False, True])
+def test_a_return_stops_before_an_action_that_is_found_poor(cuts):
+    values = [[0, -50], [0, -50]]
+    options = {"n_steps": 3, "gamma": 1.0, "learning_rate": 0, "exploration": EpsilonGreedy(1.0)}
+    model = table_model(Scripted(reward=1.0), values, cut_returns=cuts, **options).learn(30)
+    model.train(1, batch_size=999)
+    batch, taken = model.replay_buffer.draw(999), model.replay_buffer.actions[:30].ravel().tolist()
+    for slot, total in zip(batch.slots, batch.returns, strict=True):
+        later = taken[slot + 1 : slot + 3]
+        assert total == 1 + (later.index(1) if cuts and 1 in later else len(later))
+
+
+def test_the_scale_of_rewards_and_readings_changes_nothing():
+    def values(pay, stretch):
+        env = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: pay * reward)
+        space = spaces.Box(-np.inf, np.inf, (4,))
+        env = gym.wrappers.TransformObservation(env, lambda seen: stretch * seen, space)
+        model = DQN(env=env, learning_starts=200, seed=0).learn(400)
+        return model.q_values(stretch * np.eye(4, dtype=np.float32) / 20) / pay
+
+    usual = values(1, 1)
+    assert np.ptp(usual) > 0.1
+    assert values(2.0**-20, np.float32([2**12, 1, 2**-12, 4])) == pytest.approx(usual, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "make", [car, lambda: gym.make("Taxi-v4"), lambda: gym.make("CartPole-v1")]
+)
+def test_one_environment_is_stepped_as_sb3_steps_a_vector(make):
+    def run(wrap, listens):
+        heard = []
+
+        def listen(scope, _):
+            names = "new_obs", "actions", "rewards", "dones"
+            heard.append([(scope[name].tolist(), scope[name].dtype) for name in names])
+            heard.append([sorted(info) for info in scope["infos"]])
+            return True
+
+        options = {"learning_starts": 50, "buffer_size": 150, "seed": 0}
+        model = DQN(env=wrap(make_vec_env(make)), **options).learn(260, listen if listens else None)
+        return weights(model).tolist(), model.episode_returns, heard
+
+    usual = run(VecCheckNan, True)
+    assert run(lambda envs: envs, True) == usual
+    assert run(lambda envs: envs, False)[:2] == usual[:2]
+
+
+class Lock(gym.Env):
+    """Pays 1 for ten right actions in a row, which chance finds once in 59,049 tries, and a last
+    action adds its own number."""
+
+    observation_space, action_space = spaces.Discrete(12), spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        self.state = 0
+        return 0, {}
+
+    def step(self, action):
+        is_last, is_right = self.state == 10, action == self.state % 3
+        self.state += 1
+        return self.state, is_last * (1.0 + action), bool(is_last or not is_right), False, {}
+
+
+@pytest.mark.parametrize("n_envs", [1, 3])
+def test_demonstrations_start_it_off_and_it_passes_the_expert(n_envs):
+    shown = record_demonstrations(Lock(), lambda state: state % 3 * (state < 10), episodes=2)
+    options = {"exploration_final_eps": 0.1, "seed": 0}
+    model = DQN(env=make_vec_env(Lock, n_envs), **options).fit(shown)
+    assert gf.evaluate(model, Lock(), episodes=1).mean == 1
+    assert gf.evaluate(model.learn(3000 * n_envs + 3000), Lock(), episodes=1).mean == 3
+
+
+def test_a_log_is_stored_whole_or_not_at_all():
+    model = DQN(env=Lock(), buffer_size=4, batch_size=4096)
+    steps = [0, 1, 5], [0, 1, 2], [1, 2, 4], [1, 2, 6], [False, False, True]
+    for bad, message in (
+        (([0, 1, 12], *steps[1:]), "outside"),
+        ([2 * s for s in steps], "buffer_size"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            model.fit(*bad)
+    assert model.replay_buffer.size() == 0
+    model.gamma, model.cut_returns = 1.0, False
+    batch = model.fit(*steps).replay_buffer.draw(99)
+    found = set(zip(batch.slots, batch.returns, batch.terminated, strict=True))
+    assert found == {(0, 3, 0), (1, 2, 0), (2, 4, 1)}
+
+
+def test_progress_goes_to_a_given_logger(tmp_path):
+    DQN(env=car()).learn(32, logger=configure(str(tmp_path), ["csv"]))
+    assert "time/total_timesteps" in (tmp_path / "progress.csv").read_text()
 
 
 @pytest.mark.parametrize("as_dict", [False, True])
@@ -388,4 +489,4 @@ def test_a_run_that_is_cut_short_can_be_saved_and_carried_on(error, tmp_path):
     model.save(tmp_path / "model")
     loaded = DQN.load(tmp_path / "model", Scripted())
     assert (weights(loaded) == weights(model)).all()
-    assert loaded.learn(16, reset_num_timesteps=False).num_timesteps == 56
+    assert loaded.learn(32, reset_num_timesteps=False).num_timesteps == 72

@@ -46,8 +46,8 @@ def test_train_evaluate_and_record(tmp_path):
 def test_train_finds_a_coding_for_any_task(task):
     model = gf.train(task, "dqn", steps=64, learning_starts=16)
     assert isinstance(model.policy, CodedPolicy)
-    assert model.logger.name_to_value["train/n_updates"] == 12
-    assert model.logger.name_to_value["train/learning_rate"] == 0
+    assert model.logger.name_to_value["train/n_updates"] == 6
+    assert model.logger.name_to_value["train/learning_rate"] == pytest.approx(2e-4)
 
 
 def test_evaluating_in_a_callback_changes_nothing():

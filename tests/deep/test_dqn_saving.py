@@ -55,16 +55,19 @@ def test_settings_and_optimizer_come_back_and_learning_carries_on(model, path):
     state = loaded.policy.optimizer.state[table]
     assert state["exp_avg"].equal(model.policy.optimizer.state[saved_table]["exp_avg"])
     loaded.learn(32, reset_num_timesteps=False)
-    assert state["step"] == model._n_updates + 8
+    assert state["step"] == model.policy.optimizer.state[saved_table]["step"] + 3
     assert (weights(loaded) != weights(model)).any()
 
 
 def test_the_replay_buffer_is_saved_with_its_priorities(model, path, tmp_path):
     model.save_replay_buffer(tmp_path / "buffer")
+    assert (
+        tmp_path / "buffer.pkl"
+    ).stat().st_size < 1.1 * model.replay_buffer.priorities._sums.nbytes
     loaded = DQN.load(path, car(**CODING))
     loaded.load_replay_buffer(tmp_path / "buffer")
     assert loaded.replay_buffer.priorities.total == model.replay_buffer.priorities.total
-    assert loaded.learn(16, reset_num_timesteps=False).replay_buffer.size() == 176
+    assert loaded.learn(32, reset_num_timesteps=False).replay_buffer.size() == 192
     uniform = DQN.load(path, prioritized=False)
     uniform.load_replay_buffer(tmp_path / "buffer")
     assert (uniform.replay_buffer.priorities, uniform.replay_buffer.size()) == (None, 160)
@@ -197,6 +200,20 @@ def test_a_file_of_the_first_format_still_opens_and_learns():
     assert model.q_values(model.coder.encode(RAW)) == pytest.approx(expected, abs=1e-6)
     assert model.exploration == Boltzmann(0.5)
     assert model.learn(32, reset_num_timesteps=False).num_timesteps == 96
+
+
+def test_a_model_that_is_saved_midway_learns_as_one_that_is_not(tmp_path):
+    def save(scope, _):
+        if scope["self"].num_timesteps % 50 == 0:
+            scope["self"].save(tmp_path / "model")
+            scope["self"].save_replay_buffer(tmp_path / "buffer")
+        return True
+
+    plain, saved = (
+        DQN(env=car(), learning_starts=0, seed=0).learn(160, each) for each in (None, save)
+    )
+    assert (weights(plain) == weights(saved)).all()
+    assert len(DQN.load(tmp_path / "model").visits.points) > 5
 
 
 def test_remembered_masks_are_saved(tmp_path):

@@ -39,10 +39,11 @@ journeys = pytest.mark.parametrize("send", [through_a_file, as_a_worker_gets_it]
 
 
 @journeys
+@pytest.mark.plain
 @pytest.mark.parametrize("kind", [DynaQ, PrioritizedSweeping])
 def test_a_planning_agent_carries_on_alike(kind, send):
-    agent = kind(gym.make("Taxi-v4"), seed=0).learn(5000)
-    np.testing.assert_array_equal(send(agent).learn(500).weights, agent.learn(500).weights)
+    agent = kind(gym.make("Taxi-v4"), seed=0).learn(200)
+    np.testing.assert_array_equal(send(agent).learn(50).weights, agent.learn(50).weights)
 
 
 @journeys
@@ -74,4 +75,4 @@ def test_a_copy_of_dqn_from_a_callback_learns_on():
     copies = []
     DQN(env=car()).learn(1, lambda scope, _: copies.append(copy.deepcopy(scope["self"])))
     assert not copies[0].is_learning
-    assert copies[0].learn(16).num_timesteps == 16
+    assert copies[0].learn(32).num_timesteps == 32

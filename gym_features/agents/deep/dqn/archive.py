@@ -11,20 +11,21 @@ from typing import Any
 
 from gymnasium import spaces
 
-from gym_features.agents.playing.mask_memory import MaskMemory
+from gym_features.agents.playing.visits import Visits
 from gym_features.coders.spaces import describe_space
 from gym_features.storage import FORMAT_VERSION, PathLike, reading
 from gym_features.wrappers.interface import Interface
 
 Source = PathLike | io.BufferedIOBase
-ONLY_IN_FILES = (
+_ONLY_IN_FILES = (
     *("format_version", "name", "coder_settings", "wrapping_settings"),
-    *("seen_masks", "remembered_masks", "dict_n_steps"),
+    *("seen_masks", "remembered_masks", "dict_n_steps", "saved_visits"),
 )
 
 
-def additions(model: Any, masks: MaskMemory) -> dict[str, Any]:
+def additions(model: Any) -> dict[str, Any]:
     """The attributes to save beside the model's own, or in their place."""
+    masks = model.mask_memory
     wrapping = dataclasses.replace(model.interface, observation_space=None).settings()
     added = {
         "format_version": FORMAT_VERSION,
@@ -32,6 +33,7 @@ def additions(model: Any, masks: MaskMemory) -> dict[str, Any]:
         "coder_settings": wrapping.pop("coder"),
         "wrapping_settings": wrapping,
         "seen_masks": masks.seen if masks.has_masks else None,
+        "saved_visits": model.visits.saved(model),
     }
     if isinstance(model.observation_space, spaces.Dict):
         # SB3's own DQN refuses to open a model with longer returns on these.
@@ -92,7 +94,14 @@ def saved_interface(path: Any, saved: dict[str, Any], spaced: Any) -> Interface:
         return Interface.from_settings(wrapping | shapes)
 
 
-def restore_masks(masks: MaskMemory, loaded: dict[str, Any]) -> None:
+def restore(model: Any) -> None:
+    """The inverse of `additions`, for a model that has been given the file's attributes."""
+    masks, loaded = (
+        model.mask_memory,
+        {name: vars(model).pop(name, None) for name in _ONLY_IN_FILES},
+    )
+    model.visits = Visits(model.interface)
+    model.visits.restore(loaded["saved_visits"] or {})
     if loaded.get("seen_masks") is not None:
         masks.seen[...] = loaded["seen_masks"]
     if by_state := loaded.get("remembered_masks"):  # format 1

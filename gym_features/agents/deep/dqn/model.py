@@ -1,16 +1,18 @@
-"""SB3's DQN with exploration objects, prioritized replay, Double DQN and action masks.
+"""SB3's DQN on the compiled network, with masks, priorities and demonstrations.
 
     target = r[t] + ... + gamma^(n-1) r[t+n-1] + gamma^n Q_target(s[t+n], best legal action)
+             - action_gap [max_a Q(s[t], a) - Q(s[t], a[t])]
 
-`DQN.train` moves Q(s[t], a[t]) towards it, under the Huber loss.
+`DQN.train` moves Q(s[t], a[t]) towards the target, under the Huber loss.
 """
 
 import copy
 import inspect
 import io
+import os
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -20,23 +22,39 @@ import stable_baselines3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common import buffers, utils
+from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
+from stable_baselines3.common.logger import Logger, configure
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, RolloutReturn, Schedule
+from stable_baselines3.common.type_aliases import (
+    GymEnv,
+    MaybeCallback,
+    RolloutReturn,
+    Schedule,
+    TrainFreq,
+    TrainFrequencyUnit,
+)
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.dqn.policies import DQNPolicy, MultiInputPolicy
 
 from gym_features import checks, storage
-from gym_features.agents.deep.dqn import archive
+from gym_features.agents.deep.dqn import archive, kernels
 from gym_features.agents.deep.dqn.coded_policy import CodedPolicy
-from gym_features.agents.deep.dqn.q_functions import q_function_of
+from gym_features.agents.deep.dqn.q_functions import TARGET, TorchQFunction, q_function_of
 from gym_features.agents.deep.dqn.replay import DictReplay, Replay, draw_batch
-from gym_features.agents.deep.dqn.td_loss import NetworkDiverged, TDLoss
+from gym_features.agents.deep.dqn.td_loss import Lesson, NetworkDiverged, td_loss
 from gym_features.agents.deep.dqn.watching import Watched
 from gym_features.agents.deep.keywords import naming_unknown
-from gym_features.agents.exploration import EpsilonGreedy, Exploration, as_exploration
+from gym_features.agents.exploration import Exploration, as_exploration
+from gym_features.agents.linear.choosing import EPSILON_GREEDY
+from gym_features.agents.playing.logs import checked_logger
 from gym_features.agents.playing.mask_memory import MaskMemory
+from gym_features.agents.playing.pacing import progress_shown
+from gym_features.agents.playing.visits import Visits
 from gym_features.agents.registry import Registered, refuse_unknown
-from gym_features.coders import Coder
+from gym_features.agents.replay import logs
+from gym_features.agents.replay.heads import Actions
+from gym_features.coders import Coder, LinearCoder
+from gym_features.jit import Bound, bind
 from gym_features.jit.randomness import new_stream
 from gym_features.wrappers.interface import Interface
 
@@ -49,9 +67,19 @@ if not hasattr(buffers, "NStepReplayBuffer"):
 
 # Ours does all that these do, with the same random draws, so it stands in for them.
 _STOCK_BUFFERS = None, buffers.ReplayBuffer, buffers.DictReplayBuffer, buffers.NStepReplayBuffer
-# SB3's `exploration_rate` can be set to anything at any time. This has every epsilon, by step.
-_ANY_EPSILON_STEPS = 2**32
-_ANY_EPSILON = EpsilonGreedy(0.0, end=1.0, steps=_ANY_EPSILON_STEPS)
+_NO_MASKS = np.zeros((0, 0), np.int8)
+_RATE, _FINAL_RATE = 4e-3, 2e-4
+# Defaults for a network that scales its values, and for any other, which learns as in SB3.
+_BY_NETWORK = {"action_gap": (0.6, 0.0), "cut_returns": (True, False), "n_steps": (8, 4)}
+# Scales and the usual TD error are measured again after so many updates.
+_MEASURING_INTERVAL, _MEASURED_STATES, _ERROR_RATE = 32, 512, 0.3
+_POOR = 2.0  # an action is poor if it falls short of the best by so many usual TD errors
+_SCALED_DELTA = 3.0
+# `fit` goes over the demonstrations so often, and renews the target network after so many updates.
+_FIT_PASSES, _FEWEST_FITTED, _FIT_ROUND = 128, 2400, 4
+_IMITATION, _IMITATION_HALVED_AT, _SOFT = 0.1, 300, 0.1
+_OWN_BUFFER = "leave out replay_buffer_class and optimize_memory_usage"
+_STEP_HOOKS = "_store_transition", "_update_info_buffer"
 _RATES = "learning_rate", "final_learning_rate"
 _SHARE = partial(checks.number, low=0, high=1)
 _CHECKS: dict[str, Callable[[str, Any], float]] = {
@@ -68,7 +96,8 @@ _CHECKS: dict[str, Callable[[str, Any], float]] = {
     "prioritized": checks.flag,
     "priority_alpha": _SHARE,
     "priority_beta": _SHARE,
-    "huber_delta": checks.positive,
+    "action_gap": partial(checks.number, low=0, high=0.99),
+    "cut_returns": checks.flag,
     "use_masks": checks.flag,
 }
 
@@ -77,30 +106,45 @@ _CHECKS: dict[str, Callable[[str, Any], float]] = {
 class DQN(stable_baselines3.DQN, Registered, name="dqn"):
     """Stable-Baselines3's DQN, with defaults for coded features and a few additions.
 
-    Every argument of SB3's works as it does there. With no addition in use, so do the random draws:
-    the same settings and seed give the same run.
+    It takes SB3's arguments, callbacks, loggers and vector environments. With one of SB3's
+    policies, `double=False` and no other addition, the same settings and seed give SB3's own run.
 
     Args:
-        policy: "CodedPolicy", or any of SB3's. Left out, it is the first, but "MultiInputPolicy"
-            for a Dict and "MlpPolicy" for images.
-        final_learning_rate: Move the learning rate in a straight line to this one over `learn`.
-        n_steps: The length of the returns. Left out, 4; or 1 with a `replay_buffer_class`.
+        policy: "CodedPolicy" or any policy of SB3's. The default is "CodedPolicy", but
+            "MultiInputPolicy" for a Dict and "MlpPolicy" for images. Here `CodedPolicy` is a
+            *scaled* network, unless `policy_kwargs` has `plain=True`.
+        learning_rate: Adam's step size, or a schedule. By default it falls from 0.004 to 0.0002
+            over `learn`.
+        final_learning_rate: Move the learning rate in a straight line to this value over `learn`.
+        n_steps: The most steps in a return. The default is 8 for a scaled network and 4 for any
+            other, or 1 with a `replay_buffer_class`.
         exploration: `EpsilonGreedy`, `Boltzmann` or `RandomNoise`, in place of SB3's epsilon.
         double: Choose the next action by the trained network, and value it by the target network.
         prioritized: Replay transitions in proportion to |TD error| ** `priority_alpha`.
+        priority_alpha: The exponent of the priorities. At 0, replay is uniform.
         priority_beta: The exponent of the importance weights at first. It rises to 1 over `learn`.
-        huber_delta: The TD error beyond which the loss grows in a straight line. SB3's is 1.
+        huber_delta: The TD error beyond which the loss grows in a straight line. The default is 1,
+            as in SB3, or for a scaled network three times the spread of its values.
+        action_gap: The share of an action's shortfall from the best that its target loses again.
+            The default is 0.6 for a scaled network, and otherwise 0.
+        cut_returns: End a return before an action that the network has found poor. By default only
+            a scaled network does.
         use_masks: Follow the environment's action masks, in acting and in targets.
 
     Attributes:
-        episode_returns, episode_lengths: Of every training episode that SB3's `Monitor` reported.
+        episode_returns: The return of every training episode that SB3's `Monitor` reported.
+        episode_lengths: The length of each of those episodes.
     """
 
     family = "dqn"
     needs = "features"
     is_network = True
     file_name = "agent.zip"
-    usual_settings: ClassVar = {"steps": 50_000, "final_learning_rate": 0.0}
+    usual_settings: ClassVar = {
+        "steps": 100_000,
+        "learning_rate": _RATE,
+        "final_learning_rate": _FINAL_RATE,
+    }
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         **stable_baselines3.DQN.policy_aliases,
         "CodedPolicy": CodedPolicy,
@@ -110,7 +154,7 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         self,
         policy: str | type[DQNPolicy] | None = None,
         env: GymEnv | str | None = None,
-        learning_rate: float | Schedule = 4e-3,
+        learning_rate: float | Schedule | None = None,
         buffer_size: int = 100_000,
         learning_starts: int = 500,
         batch_size: int = 128,
@@ -118,11 +162,11 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         final_learning_rate: float | None = None,
         tau: float = 1.0,
         gamma: float = 0.99,
-        train_freq: int | tuple[int, str] = 16,
-        gradient_steps: int = 4,
+        train_freq: int | tuple[int, str] = 32,
+        gradient_steps: int = 3,
         n_steps: int | None = None,
-        target_update_interval: int = 200,
-        exploration_fraction: float = 0.05,
+        target_update_interval: int = 64,
+        exploration_fraction: float = 0.2,
         exploration_initial_eps: float = 1.0,
         exploration_final_eps: float = 0.02,
         exploration: Exploration | None = None,
@@ -130,7 +174,9 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         prioritized: bool = False,
         priority_alpha: float = 0.6,
         priority_beta: float = 0.4,
-        huber_delta: float = 1.0,
+        huber_delta: float | None = None,
+        action_gap: float | None = None,
+        cut_returns: bool | None = None,
         use_masks: bool = True,
         max_grad_norm: float = 10,
         replay_buffer_class: type[buffers.ReplayBuffer] | None = None,
@@ -154,12 +200,14 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         for name, value, default in ("n_steps", n_steps, None), ("gamma", gamma, 0.99):
             if value not in (default, (replay_buffer_kwargs or {}).get(name, value)):
                 raise ValueError(f"{name}={value} differs from replay_buffer_kwargs. Give it once.")
-        if n_steps is None:
-            n_steps = 1 if replay_buffer_class or optimize_memory_usage else 4
+        if n_steps is None and (replay_buffer_class or optimize_memory_usage):
+            n_steps = 1
         super().__init__(
             policy or CodedPolicy,
             env,  # type: ignore[arg-type]
-            learning_rate,
+            utils.LinearSchedule(_RATE, _FINAL_RATE, 1.0)
+            if learning_rate is None
+            else learning_rate,
             buffer_size,
             learning_starts,
             batch_size,
@@ -170,7 +218,7 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
             replay_buffer_class=replay_buffer_class,
             replay_buffer_kwargs=replay_buffer_kwargs,
             optimize_memory_usage=optimize_memory_usage,
-            n_steps=n_steps,
+            n_steps=n_steps,  # type: ignore[arg-type]
             target_update_interval=target_update_interval,
             exploration_fraction=exploration_fraction,
             exploration_initial_eps=exploration_initial_eps,
@@ -188,43 +236,87 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
             self.policy_class = MultiInputPolicy
         elif policy is None and len(self.observation_space.shape or ()) == 3:
             self.policy_class = DQNPolicy
+        if issubclass(self.policy_class, CodedPolicy) and _init_setup_model:
+            self.policy_kwargs = {"plain": False} | self.policy_kwargs
         if final_learning_rate is not None:
             self.final_learning_rate = final_learning_rate
         self.exploration, self.double, self.huber_delta = exploration, double, huber_delta
+        self.action_gap: Any = action_gap
+        self.cut_returns: Any = cut_returns
         self.prioritized, self.use_masks = prioritized, use_masks
         self.priority_alpha, self.priority_beta = priority_alpha, priority_beta
         self.episode_returns: list[float] = []
         self.episode_lengths: list[int] = []
         self._last_masks: np.ndarray | None = None
         self._watched: Watched | None = None
+        self._q: Any = None
+        self._usual_error, self._fitted_at = 0.0, None
         if env is not None:
             self.interface = Interface.of(self.env if isinstance(env, str) else env)
+            self.visits = Visits(self.interface)
         if _init_setup_model:
             self._setup_model()
 
     # Learning
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        """As in SB3."""
         self._update_learning_rate(self.policy.optimizer)
-        buffer = self._fit_buffer()
+        buffer = self._held_buffer()
         if self.prioritized:
             buffer.beta = 1 - (1 - self.priority_beta) * max(self._current_progress_remaining, 0)
             self.logger.record("train/priority_beta", buffer.beta)
-        total_loss = 0.0
-        for _ in range(gradient_steps):
-            batch = draw_batch(buffer, batch_size, self.gamma, self._vec_normalize_env)
-            next_values = self._q.target_values(batch.next_observations)
-            ranking = self._q.values(batch.next_observations) if self.double else next_values
-            targets = self._loss.targets(batch, next_values, ranking)
-            values = self._q.values_to_train(batch.observations)
-            loss, errors, gradient = self._loss(batch, values, targets, self.huber_delta)
-            self._q.descend(gradient, self.max_grad_norm)
-            if self.prioritized:
-                buffer.update_priorities(batch.slots, errors)
-            total_loss += loss
-        self._n_updates += gradient_steps
+        loss = self._replay(buffer, gradient_steps, batch_size)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        self.logger.record("train/loss", total_loss / max(gradient_steps, 1))
+        self.logger.record("train/loss", loss)
+
+    def _replay(self, buffer: Any, gradient_steps: int, batch_size: int) -> float:
+        """Learn from so many batches. Gives their mean loss."""
+        q, total_loss = self._q_function(training=True), 0.0
+        draw = partial(draw_batch, buffer, gamma=self.gamma, env=self._vec_normalize_env)
+        for _ in range(gradient_steps):
+            # Until a target has differed from 0, a scaled network has no units to learn in.
+            unit, is_ready = (1.0, True) if q.head is None else q.head.unit()
+            is_due = self._n_updates % _MEASURING_INTERVAL == 0 or not is_ready
+            if is_due and q.scaling is not None and self.coder is None:
+                q.scaling.follow(np.asarray(draw(_MEASURED_STATES).observations), not is_ready)
+            batch = draw(batch_size)
+            next_values = q.values(batch.next_observations, TARGET)
+            ranking = q.values(batch.next_observations) if self.double else next_values
+            values = q.values_to_train(batch.observations)
+            outcome = td_loss(batch, values, next_values, ranking, self._lesson(unit))
+            if is_ready:
+                q.descend(outcome.gradient, self.max_grad_norm)
+            if is_due:
+                self._usual_error += _ERROR_RATE * (
+                    abs(outcome.errors).mean().item() - self._usual_error
+                )
+            if is_due and q.head is not None:
+                q.head.follow(outcome.targets, [self.q_net.q_net[-2], self.q_net_target.q_net[-2]])
+            if self.prioritized:
+                buffer.update_priorities(batch.slots, outcome.errors)
+            if self.cut_returns and isinstance(buffer, Replay):
+                buffer.strayed.put(batch.slots, outcome.shortfalls > _POOR * self._usual_error)
+            total_loss += outcome.loss
+            self._n_updates += 1
+        q.write_weights()
+        return total_loss / max(gradient_steps, 1)
+
+    def _lesson(self, unit: float) -> Lesson:
+        delta = self.huber_delta or (1.0 if self._q.head is None else _SCALED_DELTA * unit)
+        imitation = 0.0
+        if self._fitted_at is not None:
+            imitation = _IMITATION / (
+                1 + max(self._n_updates - self._fitted_at, 0) / _IMITATION_HALVED_AT
+            )
+        return Lesson(float(delta), unit, float(self.action_gap), imitation, _SOFT)
+
+    def _q_function(self, training: bool = False) -> TorchQFunction:
+        """The networks as they are now. A user may have changed the policy since the last call."""
+        if self._q is None or not self._q.serves(self.policy):
+            self._q = q_function_of(self.policy)
+        self._q.read_weights(training)
+        return self._q
 
     def learn(
         self,
@@ -234,15 +326,24 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         tb_log_name: str = "DQN",
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
+        *,
+        logger: Logger | storage.PathLike | None = None,
     ) -> Self:
-        """As in SB3."""
+        """Learn from `total_timesteps` steps in the environment, as in SB3.
+
+        Args:
+            logger: An SB3 logger, or a folder for TensorBoard's files, as for `set_logger`.
+        """
         if self.env is None:
             raise ValueError("This model has no environment to learn from: give `load` an env=.")
         total = checks.whole_number("total_timesteps", total_timesteps, 0)
-        self._q = q_function_of(self.policy)
+        if isinstance(checked_logger(logger), str | os.PathLike):
+            logger = configure(os.fspath(logger), ["tensorboard", *["stdout"] * bool(self.verbose)])
+        if logger is not None:
+            self.set_logger(logger)
         try:
-            with self.interface.learning(), self._q.threads():
-                return super().learn(
+            with self.interface.learning():
+                super().learn(
                     total, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
                 )
         except BaseException:
@@ -250,6 +351,50 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
             raise
         finally:
             self._watched = None
+        if logger is not None:
+            self.dump_logs()
+        return self
+
+    def fit(
+        self,
+        observations: Any,
+        actions: Any = None,
+        rewards: Any = None,
+        next_observations: Any = None,
+        terminated: Any = None,
+        *,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Learn from `Demonstrations` with rewards, a Minari data set, or arrays of steps.
+
+        The model then prefers the actions that were shown. `learn` carries on from there, and that
+        preference fades. It needs no random start, so `learning_starts` becomes 0, and
+        `exploration_initial_eps` becomes `exploration_final_eps`.
+        """
+        if not isinstance(buffer := self._held_buffer(), Replay):
+            raise ValueError(f"fit needs the model's own replay buffer: {_OWN_BUFFER}.")
+        reader = LinearCoder(self.observation_space, infinite=True)
+        given = observations, actions, rewards, next_observations, terminated
+        log = logs.checked(reader, Actions(self.action_space, 2), *given)
+        for points in (log.points, log.next_points[~log.terminated]):
+            for part in np.array_split(points, len(points) // _MEASURED_STATES + 1):
+                if len(part):  # bad ones are refused before any is stored
+                    self.q_values(reader.layout.batch(part))
+        buffer.add_shown(log, reader.layout)
+        self.learning_starts, self.exploration_initial_eps = 0, self.exploration_final_eps
+        self.exploration_schedule = utils.ConstantSchedule(self.exploration_final_eps)
+        samples = max(len(log.rewards), _FEWEST_FITTED) * _FIT_PASSES
+        rounds = -(-samples // (self.batch_size * _FIT_ROUND))
+        self._fitted_at = self._n_updates + rounds * _FIT_ROUND
+        with progress_shown(progress_bar, rounds, "Fitting") as show:
+            for done in range(rounds):
+                utils.update_learning_rate(
+                    self.policy.optimizer, self.lr_schedule(1 - done / rounds)
+                )
+                self._replay(buffer, _FIT_ROUND, self.batch_size)
+                self._q.update_target(self.tau)
+                show(done + 1)
+        return self
 
     @property
     def is_learning(self) -> bool:
@@ -293,6 +438,12 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
             self.replay_buffer_kwargs = options = dict(self.replay_buffer_kwargs)
             self.n_steps = options.pop("n_steps", self.n_steps)
             self.gamma = options.pop("gamma", self.gamma)
+        is_plain = self.policy_kwargs.get("plain", True)
+        for name, defaults in _BY_NETWORK.items():
+            if getattr(self, name) is None:
+                setattr(self, name, defaults[bool(is_plain)])
+        if self.huber_delta is not None:
+            self.huber_delta = checks.positive("huber_delta", self.huber_delta)
         for name, check in _CHECKS.items():
             setattr(self, name, check(name, getattr(self, name)))
         self.seed = None if self.seed is None else checks.whole_number("seed", self.seed, 0)
@@ -307,9 +458,8 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
             self.n_steps, self.replay_buffer_class = n_steps, None
         else:
             super()._setup_model()
-            self._fit_buffer()
-        self._q, self._loss = q_function_of(self.policy), TDLoss()
-        self._mask_memory = MaskMemory(self.observation_space, self.action_space)
+            self._held_buffer()
+        self.mask_memory = MaskMemory(self.observation_space, self.action_space)
 
     def _setup_learn(
         self,
@@ -319,7 +469,7 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         *others: Any,
     ) -> Any:
         set_up = partial(super()._setup_learn, total_timesteps, callback, reset_num_timesteps)
-        buffer, watched = self._fit_buffer(), self._watching(self.env)
+        buffer, watched = self._held_buffer(), self._watching(self.env)
         if not reset_num_timesteps and self._last_obs is not None:
             return set_up(*others)
         if isinstance(buffer, Replay):
@@ -328,12 +478,85 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         self._last_masks = watched.masks
         return prepared
 
-    def collect_rollouts(self, env: VecEnv, *args: Any, **kwargs: Any) -> RolloutReturn:
-        rollout = super().collect_rollouts(self._watching(env), *args, **kwargs)
+    def collect_rollouts(
+        self,
+        env: VecEnv,
+        callback: BaseCallback,
+        train_freq: TrainFreq,
+        replay_buffer: buffers.ReplayBuffer,
+        action_noise: Any = None,
+        learning_starts: int = 0,
+        log_interval: int | None = None,
+    ) -> RolloutReturn:
+        """As in SB3."""
+        self._q_function()
+        watched = self._watching(env)
+        is_simple = watched.only_member is not None and type(replay_buffer) is Replay
+        is_usual = all(getattr(type(self), name) is getattr(DQN, name) for name in _STEP_HOOKS)
+        collect = self._collect_alone if is_simple and is_usual else super().collect_rollouts
+        rollout = collect(
+            watched,
+            callback,
+            train_freq,
+            replay_buffer,
+            action_noise,
+            learning_starts,
+            log_interval,
+        )
         if not rollout.continue_training:
             # SB3 drops the step that a callback stops at, so the next `learn` must start afresh.
             self._last_obs = None
         return rollout
+
+    def _collect_alone(
+        self,
+        env: Any,
+        callback: Any,
+        train_freq: TrainFreq,
+        replay_buffer: Any,
+        action_noise: Any,
+        learning_starts: int,
+        log_interval: int | None,
+    ) -> RolloutReturn:
+        """SB3's loop for one environment, in half the time. Callbacks know its names."""
+        self.policy.set_training_mode(False)
+        is_heard = type(callback) is not ConvertCallback or callback.callback is not None
+        most, by_steps = train_freq.frequency, train_freq.unit is TrainFrequencyUnit.STEP
+        num_collected_steps = num_collected_episodes = 0
+        self._last_obs = self._last_obs.copy()
+        callback.on_rollout_start()
+        while (num_collected_steps if by_steps else num_collected_episodes) < most:
+            actions, buffer_actions = self._sample_action(learning_starts)
+            outcome = observation, reward, terminated, truncated, info = env.only_member.step(
+                actions[0]
+            )
+            self.num_timesteps += 1
+            num_collected_steps += 1
+            is_eventful = terminated or truncated or info or env.asks_masks or env.masks is not None
+            if is_eventful or is_heard:
+                new_obs, rewards, dones, infos = env.finish_step(outcome)
+                callback.update_locals(locals())
+                if not callback.on_step():
+                    return RolloutReturn(num_collected_steps, num_collected_episodes, False)
+                observation, reward = new_obs[0], rewards[0]
+            if is_eventful:
+                self._update_info_buffer(infos, dones)
+                self._store_transition(
+                    replay_buffer, buffer_actions, new_obs, rewards, dones, infos
+                )
+                self._last_obs = new_obs.copy()
+            else:
+                replay_buffer.add_ordinary(self._last_obs, observation, actions[0], reward)
+                self._last_obs[0] = observation
+            self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
+            self._on_step()
+            if terminated or truncated:
+                num_collected_episodes += 1
+                self._episode_num += 1
+                if log_interval is not None and self._episode_num % log_interval == 0:
+                    self.dump_logs()
+        callback.on_rollout_end()
+        return RolloutReturn(num_collected_steps, num_collected_episodes, True)
 
     def _watching(self, env: Any) -> Watched:
         if self._watched is None or self._watched.venv is not env:
@@ -365,7 +588,7 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
     def _on_step(self) -> None:
         self._n_calls += 1
         if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
-            self._q.update_target(self.tau)
+            self._q_function().update_target(self.tau)
             utils.polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
         if self.exploration is None:
             self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
@@ -378,7 +601,7 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
     def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
         """As in SB3. Whoever saved the transitions, this model's settings replay them."""
         super().load_replay_buffer(path, truncate_last_traj)
-        if isinstance(buffer := self._fit_buffer(), Replay):
+        if isinstance(buffer := self._held_buffer(), Replay):
             buffer.cut_episodes()
 
     @property
@@ -398,15 +621,12 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
             **self.replay_buffer_kwargs,
         )
 
-    def _fit_buffer(self) -> Any:
+    def _held_buffer(self) -> Any:
         """The buffer, held to the model's settings: either may have been replaced since."""
         buffer: Any = self.replay_buffer
         if not self._has_own_buffer:
             if self.prioritized:
-                raise ValueError(
-                    "prioritized=True brings its own replay buffer: leave out replay_buffer_class "
-                    "and optimize_memory_usage."
-                )
+                raise ValueError(f"prioritized=True brings its own replay buffer: {_OWN_BUFFER}.")
             return buffer
         if not isinstance(buffer, Replay) or self.prioritized == (buffer.priorities is None):
             own = self._new_buffer(buffer.buffer_size * buffer.n_envs, buffer.n_envs)
@@ -431,10 +651,10 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
 
         A model that learnt with masks needs them here, unless it can tell them from the state.
         """
-        values, is_batch = self._q.observed_values(observation)
+        values, is_batch = self._q_function().observed_values(observation)
         masks = None
         if self.use_masks or action_masks is not None:
-            masks = self._mask_memory.masks_for(observation, len(values), action_masks)
+            masks = self.mask_memory.masks_for(observation, len(values), action_masks)
         if deterministic:
             actions = (values if masks is None else np.where(masks, values, -np.inf)).argmax(axis=1)
         else:
@@ -443,7 +663,7 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
 
     def q_values(self, observation: Any) -> np.ndarray:
         """The value of each action, for one observation or for each in a batch."""
-        values, is_batch = self._q.observed_values(observation)
+        values, is_batch = self._q_function().observed_values(observation)
         return values if is_batch else values[0]
 
     def set_random_seed(self, seed: int | None = None) -> None:
@@ -461,24 +681,25 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
     ) -> Any:
         if (masks := self._last_masks if self.use_masks else None) is not None:
-            self._mask_memory.note(self._last_obs, masks)
+            self.mask_memory.note(self._last_obs, masks)
+        self.visits.watch(self.env, self._last_obs)
         if self.num_timesteps >= learning_starts:
             actions = self._explore(self._q.values(self._last_obs), masks, self._acting_stream)
         elif self._draws_like_sb3 and masks is None:
             return super()._sample_action(learning_starts, action_noise, n_envs)
         else:
-            equal = np.zeros((n_envs, self._mask_memory.format.width))
-            actions = _ANY_EPSILON.choose(equal, 0, self._acting_stream, masks)
+            equal = np.zeros((n_envs, self.mask_memory.format.width), np.float32)
+            actions = _choose(equal, masks, EPSILON_GREEDY, 0.0, self._acting_stream)
         return actions, actions
 
     def _explore(
         self, values: np.ndarray, masks: np.ndarray | None, stream: np.ndarray
     ) -> np.ndarray:
         if self.exploration is not None:
-            return self.exploration.choose(values, self.num_timesteps, stream, masks)
+            kind, amount = self.exploration.kernel
+            return _choose(values, masks, kind, amount.at(self.num_timesteps), stream)
         if not self._draws_like_sb3 or masks is not None:
-            step = int(self.exploration_rate * _ANY_EPSILON_STEPS)
-            return _ANY_EPSILON.choose(values, step, stream, masks)
+            return _choose(values, masks, EPSILON_GREEDY, self.exploration_rate, stream)
         if np.random.rand() < self.exploration_rate:  # noqa: NPY002
             return np.array([self.action_space.sample() for _ in values])
         return values.argmax(axis=1)
@@ -506,7 +727,7 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         if not all(parameter.norm().isfinite() for parameter in self.q_net.parameters()):
             raise NetworkDiverged
         saved = copy.copy(self)
-        vars(saved).update(archive.additions(self, self._mask_memory))
+        vars(saved).update(archive.additions(self))
         if isinstance(path, io.BufferedIOBase):
             return super(DQN, saved).save(path, exclude, include)
         with storage.atomic_write(path if Path(path).suffix else f"{path}.zip") as file:
@@ -546,15 +767,32 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         else:
             model.interface = interface or Interface.of(env)
         with storage.reading(path):
-            archive.restore_masks(model._mask_memory, vars(model))
-        for name in archive.ONLY_IN_FILES:
-            vars(model).pop(name, None)
+            archive.restore(model)
         return model
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_watched": None}  # a copy made in a callback is not learning
+        return vars(self) | {
+            "_watched": None,
+            "_q": None,
+        }  # a copy made in a callback is not learning
 
     def _excluded_save_params(self) -> list[str]:
-        rebuilt = "interface", "_q", "_loss", "_mask_memory", "_watched"
+        rebuilt = "interface", "_q", "mask_memory", "visits", "_watched"
         streams = "_acting_stream", "_prediction_stream", "_replay_stream"
         return [*super()._excluded_save_params(), *rebuilt, *streams]
+
+
+def _choose(
+    values: np.ndarray, masks: np.ndarray | None, kind: int, amount: float, stream: np.ndarray
+) -> np.ndarray:
+    actions = np.empty(len(values), np.int64)
+    _choosing()(values, _NO_MASKS if masks is None else masks, kind, amount, stream, actions)
+    return actions
+
+
+@cache
+def _choosing() -> Bound:
+    stream, actions = np.zeros(1, np.uint64), np.zeros(1, np.int64)
+    return bind(
+        kernels.choose, like=(np.zeros((1, 1), np.float32), _NO_MASKS, 0, 0.0, stream, actions)
+    )

@@ -1,24 +1,38 @@
-"""What DQN asks of its two networks, in arrays: through torch, or far quicker without it."""
+"""What DQN asks of its two networks, in arrays: through torch, or on the compiled network."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
+from numpy import float32
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import polyak_update
-from stable_baselines3.dqn.policies import DQNPolicy
+from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
-from gym_features.agents.deep.arithmetic import one_thread, relu_layer, through_relu
-from gym_features.agents.deep.dqn.coded_linear import CodedLinear
+from gym_features.agents.deep.dqn import kernels, layers
 from gym_features.agents.deep.dqn.coded_policy import CodedPolicy
-from gym_features.agents.deep.dqn.row_adam import RowAdam, RowViews
+from gym_features.agents.deep.dqn.layers import CodedLinear
+from gym_features.agents.deep.dqn.row_adam import RowAdam
+from gym_features.agents.replay.inputs import Inputs
+from gym_features.agents.replay.network import (
+    AVERAGE,
+    LIVE,
+    MOMENTUM,
+    VARIANCE,
+    Shape,
+)
+from gym_features.jit import bind
 
-# Up to this width, threads only get in each other's way.
-_NARROW = 256
+# The compiled network's second set of weights serves as the target network.
+TARGET = AVERAGE
+# An `MlpPolicy`'s weights are copied in and out. Beyond so many, torch is the quicker.
+_MOST_COPIED = 2**17
+_MANY_FEATURES = 4096
+_ROWS = 256  # evaluated at once, unless a training batch has more
 
 
 class TorchQFunction:
@@ -26,25 +40,37 @@ class TorchQFunction:
 
     def __init__(self, policy: DQNPolicy) -> None:
         self.policy = policy
+        modules: list[Any] = list(policy.modules())
+        self._holders = [held for each in modules for held in (each._modules, each._parameters)]
+        self._parameters = list(nn.Module.parameters(policy))
+        self._signature = self._sign()
+        self.scaling, self.head = (
+            next((each for each in modules if isinstance(each, kind)), None)
+            for kind in (layers.Scaling, layers.Dueling)
+        )
 
-    def threads(self) -> AbstractContextManager:
-        """A context with as many threads as suit the network."""
-        return nullcontext()
+    def serves(self, policy: DQNPolicy) -> bool:
+        """Not once a user has replaced, moved or frozen a part of the policy, as SB3 allows."""
+        return policy is self.policy and self._sign() == self._signature
+
+    def read_weights(self, training: bool) -> None:
+        """Call this before a series of uses, between which nothing else changes the policy."""
+
+    def write_weights(self) -> None:
+        """Call this after a series of `descend`."""
 
     def observed_values(self, observation: Any) -> tuple[np.ndarray, bool]:
         """The values of a user's observation or batch, as a batch, and whether it was one."""
         tensor, is_batch = self.policy.obs_to_tensor(observation)
         return self.values(tensor), is_batch
 
-    def values(self, observations: Any) -> np.ndarray:
+    def values(self, observations: Any, plane: int = LIVE) -> np.ndarray:
+        """A row for each observation, by the LIVE or the TARGET network."""
         if self.policy.training:
             self.policy.set_training_mode(False)
+        network = self.policy.q_net if plane == LIVE else self.policy.q_net_target
         with torch.no_grad():
-            return _array(self.policy.q_net(self._tensors(observations)))
-
-    def target_values(self, observations: Any) -> np.ndarray:
-        with torch.no_grad():
-            return _array(self.policy.q_net_target(self._tensors(observations)))
+            return _array(network(self._tensors(observations)))
 
     def values_to_train(self, observations: Any) -> np.ndarray:
         """The same as `values`, keeping what `descend` needs."""
@@ -64,134 +90,184 @@ class TorchQFunction:
     def update_target(self, tau: float) -> None:
         polyak_update(self.policy.q_net.parameters(), self.policy.q_net_target.parameters(), tau)
 
+    def _sign(self) -> list[int]:
+        optimizer, held = self.policy.optimizer, map(dict.values, self._holders)
+        return [
+            *map(id, (optimizer, optimizer.state, *chain.from_iterable(held))),
+            *(each.data_ptr() + each.requires_grad for each in self._parameters),
+        ]
+
     def _tensors(self, observations: Any) -> Any:
         if isinstance(observations, dict):
             return {key: self._tensors(member) for key, member in observations.items()}
         return torch.as_tensor(observations, device=self.policy.device)
 
 
-class PerceptronQFunction(TorchQFunction):
-    """A plain `MlpPolicy` on vectors. It learns through torch, and predicts without it."""
+class CompiledQFunction(TorchQFunction):
+    """A policy that the compiled network can compute, which is many times quicker than torch.
 
-    def observed_values(self, observation: Any) -> tuple[np.ndarray, bool]:
-        signal = np.array(observation, np.float32, ndmin=2)
-        # Looked at afresh, since users of SB3 do replace layers.
-        layers: list[Any] = list(self.policy.q_net.q_net)
-        plain = [nn.Linear, nn.ReLU] * (len(layers) // 2) + [nn.Linear]
-        if [*map(type, layers)] != plain or signal.shape[1:] != self.policy.observation_space.shape:
-            return super().observed_values(observation)
-        *hidden, (weight, bias) = [
-            (layer.weight.numpy(force=True).T, layer.bias.numpy(force=True))
-            for layer in layers[::2]
-        ]
-        for parameters in hidden:
-            signal = relu_layer(signal, *parameters)
-        return signal @ weight + bias, np.ndim(observation) == 2
-
-
-class ArrayQFunction(TorchQFunction):
-    """A `CodedPolicy` with ReLU and `RowAdam`, computed on NumPy views of its parameters.
-
-    For so small a network, most of torch's time is the overhead of its calls.
+    Adam's state and a `CodedPolicy`'s parameters become views of that network's memory.
     """
 
-    def __init__(self, policy: CodedPolicy) -> None:
+    def __init__(self, policy: DQNPolicy) -> None:
         super().__init__(policy)
-        self._optimizer: RowAdam = policy.optimizer  # type: ignore[assignment]
-        self._first: CodedLinear = policy.q_net.q_net[0]  # type: ignore[assignment]
-        self._online = list(policy.q_net.parameters())
-        self._target = list(policy.q_net_target.parameters())
-        self._views = RowViews()
-        self._edits_seen = (-1, -1)
+        self._space, linear = policy.observation_space, _linear_layers(policy.q_net)
+        *hidden, outputs = (len(layer.bias) for layer in linear)
+        self._reader, self._dtype, active = _reader_of(self._space)
+        plain = self.head is None
+        self._shape = Shape(linear[0].weight.shape[1], active, (*hidden,), outputs, _ROWS, plain)
+        self._weights, self._gain = self._shape.zeros(), getattr(linear[0], "gain", 1.0)
+        self._units = np.zeros(0) if self.head is None else self.head.units.numpy()
+        self._scales = np.zeros(0, layers.SCALE) if self.scaling is None else self.scaling.scales
+        self._size, self._actions = math.prod(self._space.shape or ()), outputs - (not plain)
+        self._tables = [
+            _linear_layers(each)[0].weight for each in (policy.q_net, policy.q_net_target)
+        ]
+        self._copied: tuple[list[int], int] = [], 0
+        self._share_memory()
+        self._make_room()
+        self._signature = self._sign()
 
-    def threads(self) -> AbstractContextManager:
-        return one_thread() if max(self.policy.net_arch, default=0) <= _NARROW else nullcontext()
+    def read_weights(self, training: bool) -> None:
+        for ours, theirs in self._copies[LIVE] + training * self._copies[TARGET]:
+            ours[...] = theirs
+        self._weights.updates[0] = self._steps[0]
+
+    def write_weights(self) -> None:
+        for ours, theirs in self._copies[LIVE]:
+            theirs[...] = ours
+        self._steps.fill(self._weights.updates[0])
 
     def observed_values(self, observation: Any) -> tuple[np.ndarray, bool]:
-        observation = np.asarray(observation)
-        shape = self._first.space.shape
+        observation, shape = np.asarray(observation), self._space.shape
         is_batch = observation.shape != shape
-        is_fraction = observation.dtype.kind == "f" and self._first.dtype is not np.float32
+        is_fraction = observation.dtype.kind == "f" and self._dtype is not float32
         if (is_batch and observation.shape[1:] != shape) or (
             is_fraction and (observation % 1).any()
         ):
             raise ValueError(
-                f"The policy reads {self._first.space}, of shape {shape}, but got "
+                f"Unexpected observation shape or type: the policy reads {self._space}, but got "
                 f"{observation.dtype} numbers of shape {observation.shape}. Give what the coding "
                 "wrapper emits, or encode raw observations with `model.coder.encode`."
             )
         return self.values(observation), is_batch
 
-    def values(self, observations: Any) -> np.ndarray:
-        return self._forward(self._online, observations)[-1]
-
-    def target_values(self, observations: Any) -> np.ndarray:
-        return self._forward(self._target, observations)[-1]
-
-    def values_to_train(self, observations: Any) -> np.ndarray:
-        *self._layer_inputs, values = self._forward(self._online, observations)
+    def values(self, observations: Any, plane: int = LIVE) -> np.ndarray:
+        inputs = np.ascontiguousarray(observations, self._dtype).reshape(-1, self._size)
+        values = np.empty((len(inputs), self._actions), float32)
+        while needed := self._evaluate(inputs, plane, values):
+            if needed == kernels.OUTSIDE:
+                raise layers.outside(self._space)
+            self._make_room(active=needed)
         return values
 
+    def values_to_train(self, observations: Any) -> np.ndarray:
+        if len(observations) > self._shape.batch:
+            self._make_room(batch=len(observations))
+        return self.values(observations)
+
     def descend(self, gradient: np.ndarray, max_norm: float) -> None:
-        inputs, *hidden = self._layer_inputs
-        gradients: list[np.ndarray] = []
-        ones = np.ones(len(gradient), np.float32)
-        for activity, weight in zip(hidden[::-1], self._online[:0:-1][1::2], strict=True):
-            gradients = [activity.T @ gradient, ones @ gradient, *gradients]
-            gradient = through_relu(gradient @ self._views(weight).T, activity)
-        gradients = [ones @ gradient, *gradients]
-        rows = self._optimizer.row_gradient
-        rows.clear()
-        rows.add(inputs, gradient)
-        norm = math.sqrt(sum(np.vdot(part, part) for part in (rows.values, *gradients)))
-        self._optimizer.descend(gradients, scale=min(1.0, max_norm / (norm + 1e-6)))
+        group = self.policy.optimizer.param_groups[0]
+        first, second = group["betas"]
+        settings = group["lr"], first, second, group["eps"], max_norm
+        self._descend(gradient, *settings)
 
     def update_target(self, tau: float) -> None:
         """A full copy moves only the rows that have changed, which matters in a large table."""
-        (table, *others), (target_table, *target_others) = self._online, self._target
-        changed = self._optimizer.changed_rows
-        edits = table._version, target_table._version  # torch counts edits such as load_state_dict
-        if tau != 1 or edits != self._edits_seen:
+        edits = [table._version for table in self._tables]  # by torch, as in `load_state_dict`
+        (edits_then, then), latest = self._copied, self._weights.updates[1:]
+        self._copied = (edits if tau == 1 else []), self._weights.updates[0]
+        planes, width = self._weights.parameters, self._shape.widths[1]
+        if tau != 1 or self._copies[TARGET]:
             super().update_target(tau)
-            self._edits_seen = edits if tau == 1 else (-1, -1)
+        elif edits != edits_then or len(latest) < _MANY_FEATURES:
+            planes[TARGET] = planes[LIVE]
         else:
-            rows = np.flatnonzero(changed)
-            self._views(target_table)[rows] = self._views(table)[rows]
-            for source, copy in zip(others, target_others, strict=True):
-                self._views(copy)[:] = self._views(source)
-        changed[:] = False
+            tables, later = np.split(planes, [len(latest) * width], axis=1)
+            tables, rows = tables.reshape(len(planes), -1, width), np.flatnonzero(latest > then)
+            tables[TARGET, rows], later[TARGET] = tables[LIVE, rows], later[LIVE]
 
-    def _forward(self, parameters: list[nn.Parameter], observations: Any) -> list[np.ndarray]:
-        """What goes into each layer, and last the values."""
-        rows, bias, *later = map(self._views, parameters)
-        inputs = self._first.inputs(observations)
-        signals = [inputs, self._first.sum_rows(inputs, rows, bias[0])]
-        for weight, bias in zip(later[::2], later[1::2], strict=True):
-            output = np.maximum(signals[-1], 0, out=signals[-1]) @ weight
-            output += bias
-            signals.append(output)
-        return signals
+    def _share_memory(self) -> None:
+        policy, trained = self.policy, list(self.policy.q_net.parameters())
+        self._copies: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {LIVE: [], TARGET: []}
+        for plane, network in (LIVE, policy.q_net), (TARGET, policy.q_net_target):
+            for parameter, view in zip(network.parameters(), self._views(plane), strict=True):
+                view.copy_(parameter.detach())
+                if isinstance(policy, CodedPolicy):
+                    parameter.data = view
+                else:  # SB3 cannot flatten parameters that are transposed in memory
+                    self._copies[plane].append((view.numpy(), parameter.detach().numpy()))
+        states = [policy.optimizer.state[parameter] for parameter in trained]
+        self._steps = np.array([float(state.get("step", 0)) for state in states], float32)
+        for state, step in zip(states, torch.from_numpy(self._steps), strict=True):
+            state["step"] = step
+        for plane, name in (MOMENTUM, "exp_avg"), (VARIANCE, "exp_avg_sq"):
+            for state, view in zip(states, self._views(plane), strict=True):
+                state[name] = view.copy_(state[name]) if name in state else view
+
+    def _views(self, plane: int) -> list[torch.Tensor]:
+        parts = self._shape.layers(self._weights, plane)
+        return [torch.from_numpy(part.T) for layer in parts for part in layer]
+
+    def _make_room(self, **sizes: int) -> None:
+        self._shape = shape = self._shape._replace(**sizes)
+        inputs = Inputs(shape.new_batch(), self._scales, self._gain)
+        parts, table = (shape.network(self._weights), self._units), np.zeros((1, 1), float32)
+        like = table.astype(self._dtype), LIVE, table
+        self._evaluate = bind(kernels.evaluate, *parts, self._reader, inputs, like=like)
+        self._descend = bind(kernels.descend, *parts, inputs.batch, like=(table, *[0.0] * 5))
 
 
 def q_function_of(policy: DQNPolicy) -> TorchQFunction:
-    """An array form only where it is known to compute the same as torch would."""
-    if (
-        type(policy) is CodedPolicy
-        and type(policy.optimizer) is RowAdam
-        and policy.activation_fn is nn.ReLU
-        and all(parameter.requires_grad for parameter in policy.q_net.parameters())
-    ):
-        return ArrayQFunction(policy)
-    if (
+    """The compiled form wherever it computes the same as torch."""
+    return CompiledQFunction(policy) if _can_compile(policy) else TorchQFunction(policy)
+
+
+def _can_compile(policy: DQNPolicy) -> bool:
+    optimizer, parameters = policy.optimizer, list(policy.q_net.parameters())
+    is_dense = isinstance(policy.observation_space, spaces.Box)
+    is_small_mlp = (
         type(policy) is DQNPolicy
-        and policy.features_extractor_class is FlattenExtractor
-        and policy.device.type == "cpu"
-        and isinstance(policy.observation_space, spaces.Box)
-        and len(policy.observation_space.shape) == 1
-    ):
-        return PerceptronQFunction(policy)
-    return TorchQFunction(policy)
+        and type(policy.q_net) is QNetwork
+        and type(policy.q_net.features_extractor) is FlattenExtractor
+        and is_dense
+        and len(policy.observation_space.shape or ()) < 3
+        and sum(map(torch.numel, parameters)) <= _MOST_COPIED
+    )
+    if not (type(policy) is CodedPolicy or is_small_mlp):
+        return False
+    kinds, depth = [type(layer) for layer in policy.q_net.q_net], len(parameters) // 2 - 1
+    kinds = [nn.Linear if kind is CodedLinear else kind for kind in kinds]
+    known = [nn.Linear, nn.ReLU] * depth + [nn.Linear]
+    if kinds[-1] is layers.Dueling:
+        known = [nn.Linear, layers.SmoothReLU] * depth + [nn.Linear, layers.Dueling]
+        known[-3:-3] = [layers.Normalizing] * (depth > 0)
+        known[:0] = [layers.Scaling] * is_dense
+    group, *others = optimizer.param_groups
+    return (
+        kinds == known
+        and [each.shape for each in policy.q_net_target.parameters()]
+        == [p.shape for p in parameters]
+        and all(p.requires_grad and p.dtype == torch.float32 and p.is_cpu for p in parameters)
+        and type(optimizer) in (RowAdam, torch.optim.Adam if is_dense else RowAdam)
+        and not (others or group["weight_decay"] or group["amsgrad"] or group["maximize"])
+        and list(map(id, group["params"])) == list(map(id, parameters))
+    )
+
+
+def _linear_layers(network: QNetwork) -> list[Any]:
+    return [layer for layer in network.q_net if isinstance(layer, nn.Linear | CodedLinear)]
 
 
 def _array(values: torch.Tensor) -> np.ndarray:
-    return np.ascontiguousarray(values.detach().cpu().numpy(), np.float32)
+    return np.ascontiguousarray(values.detach().cpu().numpy(), float32)
+
+
+def _reader_of(space: spaces.Space) -> tuple[Any, type, int | None]:
+    """With the type of the numbers that it takes, and the active features to make room for."""
+    if isinstance(space, spaces.Box):
+        return kernels.Amounts(), float32, None
+    if isinstance(space, spaces.MultiBinary):
+        return kernels.Flags(), np.int8, 1
+    blocks = layers.index_blocks(space)
+    return kernels.Indices(*blocks), np.int64, blocks.shape[1]

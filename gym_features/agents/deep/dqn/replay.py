@@ -1,6 +1,8 @@
 """SB3's replay buffers, extended with n-step returns, action masks and priorities together."""
 
+import functools
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,27 +13,33 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from gym_features import checks
 from gym_features.agents.deep.dqn.sum_tree import SumTree
-from gym_features.jit import bind, kernel
+from gym_features.agents.replay.logs import Log
+from gym_features.coders.layout import Layout
+from gym_features.jit import bind, enlarged, kernel
 from gym_features.jit.randomness import below, new_stream
 from gym_features.pickling import Rebinding
 
 # Added to every error, so that no transition becomes impossible to draw.
 PRIORITY_FLOOR = 1e-6
 _LARGE_BUFFER_BYTES = 1e9
-_COLUMNS = "observations", "actions", "rewards", "dones", "timeouts", "next_masks"
+_MARKS = "shown", "strayed"
+_COLUMNS = "observations", "actions", "rewards", "dones", "timeouts", "next_masks", *_MARKS
+_STORED = *_COLUMNS, "next_observations"
 
 
 class Batch(NamedTuple):
     """Transitions as arrays, a row for each. The `next_` fields are from after the last step."""
 
     observations: Any
+    next_observations: Any
     actions: np.ndarray
     returns: np.ndarray
-    next_observations: Any
     terminated: np.ndarray
     discounts: np.ndarray
+    masks: np.ndarray  # the actions that are known to have been legal
     next_masks: np.ndarray
     weights: np.ndarray
+    shown: np.ndarray
     slots: np.ndarray
 
 
@@ -43,6 +51,10 @@ class Replay(Rebinding, ReplayBuffer):
     A new transition gets the highest priority seen so far.
 
     A *slot* numbers a transition: position in the buffer * n_envs + environment.
+
+    Attributes:
+        shown: Which transitions are demonstrations.
+        strayed: Those whose action has been found poor. No return from before them goes past them.
     """
 
     def __init__(
@@ -67,27 +79,63 @@ class Replay(Rebinding, ReplayBuffer):
         # Without a stream of its own, the buffer draws just what SB3's would.
         self.stream: np.ndarray | None = None
         self.next_masks = np.ones((self.buffer_size, self.n_envs, action_space.n), np.int8)
+        self.actions = self.actions.astype(np.int64, copy=False)
+        self.shown, self.strayed = (np.zeros(self.dones.shape, bool) for _ in _MARKS)
         self.priorities = None if alpha is None else SumTree(self.buffer_size * self.n_envs)
         self._highest_priority = 1.0
         self._unranked = 0
         self._bind()
 
     def _bind(self) -> None:
-        slots, numbers = np.zeros(1, np.int64), np.zeros(1, np.float32)
+        slots, table = np.zeros(1, np.int64), np.zeros((1, 1), np.float32)
         self._draw_uniformly = bind(_draw_uniformly, like=(np.zeros(1, np.uint64), 0, slots))
-        self._follow = bind(
-            _follow,
-            self.rewards,
-            self.dones,
-            self.timeouts,
-            like=(0, slots, 0.0, np.zeros((1, 1), np.float32), slots, numbers, numbers),
-        )
+        steps = self.rewards, self.dones, self.timeouts, self.strayed, self.actions, self.next_masks
+        like = 0, slots, 0.0, table, slots, table, self.next_masks
+        self._follow = bind(_follow, *steps, like=like)
+
+    def __getstate__(self) -> dict[str, Any]:
+        filled = {name: _each(vars(self)[name], lambda a: a[: self.size()]) for name in _STORED}
+        return super().__getstate__() | filled
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        lacking = {name: np.zeros((0, state["n_envs"]), bool) for name in _MARKS}  # in format 1
+        state, whole = lacking | state, functools.partial(enlarged, length=state["buffer_size"])
+        super().__setstate__(state | {name: _each(state[name], whole) for name in _STORED})
+        self.next_masks[self.size() :] = 1
 
     def add(self, *transition: Any, **named: Any) -> None:
-        # SB3 may leave the time-out of the old step in place, which `cut_episodes` may have set.
-        self.next_masks[self.pos], self.timeouts[self.pos] = 1, 0
+        if self.full:
+            self._clear(self.pos)
         super().add(*transition, **named)
         self._unranked += 1
+
+    def add_ordinary(self, seen: np.ndarray, reached: Any, action: int, reward: float) -> None:
+        """As `add`, but quicker, for a step of the only environment that ends no episode."""
+        at = self.pos
+        if self.full:
+            self._clear(at)
+        self.observations[at], self.next_observations[at] = seen, reached
+        self.actions[at, 0, 0], self.rewards[at, 0] = action, reward
+        self.pos = (at + 1) % self.buffer_size
+        self.full |= self.pos == 0
+        self._unranked += 1
+
+    def add_shown(self, log: Log, layout: Layout) -> None:
+        """Store demonstrations, an equal part for each environment. The last may start over."""
+        count, room = len(log.rewards), self.buffer_size * self.n_envs
+        if count > room:
+            raise ValueError(
+                f"There are {count:,} steps to learn from, and the model keeps {room:,}. Make it "
+                f"with buffer_size={count + self.n_envs} or more."
+            )
+        self.cut_episodes()
+        ends = ~np.roll(log.continues, -1)
+        for rows in np.resize(np.arange(count), (self.n_envs, -(-count // self.n_envs))).T:
+            seen, reached = layout.batch(log.points[rows]), layout.batch(log.next_points[rows])
+            infos = [{"TimeLimit.truncated": not end} for end in log.terminated[rows]]
+            self.add(seen, reached, log.levels[rows], log.rewards[rows], ends[rows], infos)
+            self.shown[self.pos - 1] = True
+        self.cut_episodes()
 
     def mask_newest(self, masks: np.ndarray) -> None:
         """Say which actions are legal after the step just added: a row for each environment."""
@@ -97,7 +145,7 @@ class Replay(Rebinding, ReplayBuffer):
         """End an episode one step sooner, as if by a time-out. That step then fills both places."""
         if self.size() > 1 and not self.dones[self.pos - 2, env]:
             self.dones[self.pos - 2, env] = self.timeouts[self.pos - 2, env] = 1
-            for name in (*_COLUMNS, "next_observations"):
+            for name in _STORED:
                 for array, _ in _pairs(vars(self)[name], vars(self)[name]):
                     array[self.pos - 1, env] = array[self.pos - 2, env]
 
@@ -129,6 +177,7 @@ class Replay(Rebinding, ReplayBuffer):
 
     def reset(self) -> None:
         super().reset()
+        self._clear(slice(None))
         self._highest_priority, self._unranked = 1.0, 0
         if self.priorities is not None:
             self.priorities = SumTree(self.priorities.size)
@@ -143,20 +192,21 @@ class Replay(Rebinding, ReplayBuffer):
         """Like `sample`, but as arrays, and with masks, weights and slots."""
         slots, weights = self._choose_slots(batch_size)
         rewards = np.zeros((batch_size, self.n_steps), np.float32)
-        last = np.empty(batch_size, np.int64)
-        terminated, discounts = np.empty((2, batch_size), np.float32)
+        last, ends = np.empty(batch_size, np.int64), np.empty((2, batch_size), np.float32)
+        masks = np.empty((2, batch_size, self.next_masks.shape[2]), np.int8)
         newest = (self.pos - 1) % self.buffer_size
-        self._follow(newest, slots, self.gamma, rewards, last, terminated, discounts)
-        powers = self.gamma ** np.arange(self.n_steps, dtype=np.float32)
+        self._follow(newest, slots, self.gamma, rewards, last, ends, masks)
         return Batch(
             observations=self._normalize_obs(_take(self.observations, slots), env),
-            actions=self.actions.take(slots).astype(np.int64, copy=False),
-            returns=self._normalize_reward(rewards, env) @ powers,
             next_observations=self._normalize_obs(_take(self.next_observations, last), env),
-            terminated=terminated,
-            discounts=discounts,
-            next_masks=_take(self.next_masks, last),
+            actions=self.actions.take(slots),
+            returns=self._normalize_reward(rewards, env).dot(_powers(self.gamma, self.n_steps)),
+            terminated=ends[0],
+            discounts=ends[1],
+            masks=masks[0],
+            next_masks=masks[1],
             weights=weights,
+            shown=self.shown.take(slots),
             slots=slots,
         )
 
@@ -164,12 +214,12 @@ class Replay(Rebinding, ReplayBuffer):
         batch = self.draw(batch_size, env)
         is_dict = isinstance(batch.observations, dict)
         return (DictReplayBufferSamples if is_dict else ReplayBufferSamples)(
-            observations=self._tensors(batch.observations),
-            actions=self._tensors(batch.actions[:, None]),
-            next_observations=self._tensors(batch.next_observations),
-            dones=self._tensors(batch.terminated[:, None]),
-            rewards=self._tensors(batch.returns[:, None]),
-            discounts=self._tensors(batch.discounts[:, None]),
+            observations=_each(batch.observations, self.to_torch),
+            actions=self.to_torch(batch.actions[:, None]),
+            next_observations=_each(batch.next_observations, self.to_torch),
+            dones=self.to_torch(batch.terminated[:, None]),
+            rewards=self.to_torch(batch.returns[:, None]),
+            discounts=self.to_torch(batch.discounts[:, None]),
         )
 
     def update_priorities(self, slots: np.ndarray, errors: np.ndarray) -> None:
@@ -182,6 +232,11 @@ class Replay(Rebinding, ReplayBuffer):
         priorities = (np.abs(errors, dtype=np.float64) + PRIORITY_FLOOR) ** self.alpha
         self.priorities.assign(slots, priorities)
         self._highest_priority = max(self._highest_priority, priorities.max())
+
+    def _clear(self, at: int | slice) -> None:
+        """What `add` or `add_ordinary` may not overwrite."""
+        self.next_masks[at] = 1
+        self.dones[at] = self.timeouts[at] = self.shown[at] = self.strayed[at] = 0
 
     def _choose_slots(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         if self.size() == 0:
@@ -208,11 +263,6 @@ class Replay(Rebinding, ReplayBuffer):
             priorities.assign(slots, np.full(len(slots), self._highest_priority))
             self._unranked = 0
 
-    def _tensors(self, arrays: Any) -> Any:
-        if isinstance(arrays, dict):
-            return {key: self.to_torch(array) for key, array in arrays.items()}
-        return self.to_torch(arrays)
-
 
 class DictReplay(Replay, DictReplayBuffer):  # type: ignore[misc]
     """`Replay` for Dict observations."""
@@ -228,6 +278,7 @@ def draw_batch(buffer: ReplayBuffer, size: int, gamma: float, env: VecNormalize 
         return np.ascontiguousarray(tensor.cpu().numpy().reshape(size), dtype)
 
     discounts = samples.discounts
+    masks = np.ones((size, buffer.action_space.n), np.int8)  # type: ignore[attr-defined]
     return Batch(
         observations=samples.observations,
         actions=column(samples.actions, np.int64),
@@ -235,16 +286,25 @@ def draw_batch(buffer: ReplayBuffer, size: int, gamma: float, env: VecNormalize 
         next_observations=samples.next_observations,
         terminated=column(samples.dones),
         discounts=np.full(size, gamma, np.float32) if discounts is None else column(discounts),
-        next_masks=np.ones((size, buffer.action_space.n), np.int8),  # type: ignore[attr-defined]
+        masks=masks,
+        next_masks=masks,
         weights=np.ones(size, np.float32),
+        shown=np.zeros(size, bool),
         slots=np.zeros(0, np.int64),
     )
 
 
+@functools.lru_cache(1)
+def _powers(gamma: float, count: int) -> np.ndarray:
+    return gamma ** np.arange(count, dtype=np.float32)
+
+
+def _each(stored: Any, function: Callable[[np.ndarray], Any]) -> Any:
+    return {k: function(v) for k, v in stored.items()} if type(stored) is dict else function(stored)
+
+
 def _take(stored: Any, slots: np.ndarray) -> Any:
-    if isinstance(stored, dict):
-        return {key: _take(array, slots) for key, array in stored.items()}
-    return stored.reshape(-1, *stored.shape[2:]).take(slots, axis=0)
+    return _each(stored, lambda array: array.reshape(-1, *array.shape[2:]).take(slots, axis=0))
 
 
 def _pairs(ours: Any, theirs: Any) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -283,26 +343,41 @@ def _follow(
     stored_rewards: np.ndarray,
     dones: np.ndarray,
     timeouts: np.ndarray,
+    strayed: np.ndarray,
+    actions: np.ndarray,
+    stored_masks: np.ndarray,
     newest: int,
     slots: np.ndarray,
     gamma: float,
     rewards: np.ndarray,
     last: np.ndarray,
-    terminated: np.ndarray,
-    discounts: np.ndarray,
+    ends: np.ndarray,
+    masks: np.ndarray,
 ) -> None:
-    """Follow each slot for n steps, or to the end of its episode or of what has been stored."""
+    """Follow each slot for n steps, or to the end of its episode or of what has been stored.
+
+    `ends` gets the terminations and the discounts, and `masks` those at the start and at the end.
+    """
     capacity, n_envs = dones.shape
     n_steps = rewards.shape[1]
     for i in range(len(slots)):
-        position, env = divmod(slots[i], n_envs)
+        position, env = divmod(slots[i], n_envs) if n_envs > 1 else (slots[i], 0)
+        # A state's mask is kept by the step that led to it. Failing that, its action was legal.
+        has_mask = position not in (0, newest + 1) and not dones[position - 1, env]
+        for action in range(masks.shape[2]):
+            is_taken = action == actions[position, env, 0]
+            masks[0, i, action] = is_taken | (has_mask & stored_masks[position - 1, env, action])
         discount = 1.0
         for step in range(n_steps):
             rewards[i, step] = stored_rewards[position, env]
             discount *= gamma
+            following = position + 1 if position + 1 < capacity else 0
             if dones[position, env] or position == newest or step == n_steps - 1:
                 break
-            position = position + 1 if position + 1 < capacity else 0
+            if strayed[following, env]:
+                break
+            position = following
         last[i] = position * n_envs + env
-        terminated[i] = dones[position, env] * (1 - timeouts[position, env])
-        discounts[i] = discount
+        ends[0, i], ends[1, i] = dones[position, env] * (1 - timeouts[position, env]), discount
+        for action in range(masks.shape[2]):
+            masks[1, i, action] = stored_masks[position, env, action]

@@ -1,14 +1,15 @@
 """The environment as DQN steps it: through the checked boundary, with its action masks read."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from gym_features.wrappers.boundary import Checked, checked_step
+from gym_features.wrappers.boundary import Checked, Outcome, checked_step
 from gym_features.wrappers.masks import MaskReader
 from gym_features.wrappers.stack import own_attribute
 
@@ -21,6 +22,8 @@ class Watched(VecEnvWrapper):
     Attributes:
         masks: A row for what each member is to act on next, or None if there are no masks.
         reached_masks: The same for where the latest step led, before any reset.
+        only_member: The environment, if the vector is a plain one of no other.
+        asks_masks: Whether masks come from a method, so that a step with no info may have one.
         overwritten: The members whose latest step timed out, and may have lost where it led.
     """
 
@@ -33,6 +36,9 @@ class Watched(VecEnvWrapper):
         # A worker resets before it sends the last observation, so one array may serve for both.
         self._may_reuse = not self._members
         self.overwritten: list[int] = []
+        is_alone = type(venv) is DummyVecEnv and venv.num_envs == 1
+        self.only_member = self._members[0] if is_alone else None
+        self.asks_masks = bool(self._reader and self._reader.method)
 
     def resetting(self, call: Callable[..., Any], *arguments: Any) -> Any:
         """The result of a call that resets the vector."""
@@ -47,7 +53,21 @@ class Watched(VecEnvWrapper):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        seen, rewards, dones, infos = outcome = self._checking(self.venv.step, self._actions)
+        return self._noted(self._checking(self.venv.step, self._actions))
+
+    def finish_step(self, outcome: Outcome) -> VecEnvStepReturn:
+        """After a step of the `only_member`, what the vector's own would have done and given."""
+        observation, reward, terminated, truncated, info = outcome
+        info = (copy.deepcopy(info) if info else {}) | {_TIMED_OUT: truncated and not terminated}
+        if ended := terminated or truncated:
+            info[_LAST] = observation
+            observation, self._core.reset_infos[0] = self._members[0].reset()
+        seen = np.empty((1, *self.observation_space.shape), self.observation_space.dtype)  # type: ignore[misc]
+        seen[0] = observation
+        return self._noted((seen, np.array([reward], np.float32), np.array([ended]), [info]))
+
+    def _noted(self, outcome: VecEnvStepReturn) -> VecEnvStepReturn:
+        seen, rewards, dones, infos = outcome
         if not math.isfinite(total := sum(rewards.tolist())):  # from a worker, or a wrapper
             checked_step((None, total, False, False, {}))
         if self._may_reuse:
