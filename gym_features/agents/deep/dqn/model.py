@@ -43,8 +43,8 @@ from gym_features.agents.deep.dqn.q_functions import TARGET, TorchQFunction, q_f
 from gym_features.agents.deep.dqn.replay import DictReplay, Replay, draw_batch
 from gym_features.agents.deep.dqn.td_loss import Lesson, NetworkDiverged, td_loss
 from gym_features.agents.deep.dqn.watching import Watched
-from gym_features.agents.deep.keywords import naming_unknown
 from gym_features.agents.exploration import Exploration, as_exploration
+from gym_features.agents.keywords import naming_unknown
 from gym_features.agents.linear.choosing import EPSILON_GREEDY
 from gym_features.agents.playing.logs import checked_logger
 from gym_features.agents.playing.mask_memory import MaskMemory
