@@ -310,7 +310,8 @@ class BehaviorCloning(Registered, name="bc"):
         episodes = checks.whole_number("episodes", episodes, low=mask_search.FEWEST_CLONES)
         candidates = checks.whole_number("candidates", candidates)
         policy, data, before, self._lesson = self.policy, self._rows, self.expert_queries, None
-        plan = self._plan(self.n_labels, None if self._AGGREGATES else self.updates)
+        # A new clone has no earlier rounds to build on.
+        plan = self._plan(self.n_labels, self.updates and self.updates * (1 + self._AGGREGATES))
         judge: mask_search.Judge = mask_search.ByReturn(env, episodes, self._draw_seed())
         if queries is not None:
             queries, lesson = checks.whole_number("queries", queries), self._new_lesson(env)
