@@ -104,7 +104,7 @@ def test_a_lower_error_is_better():
         for name, rate in (("slow", 1e-4), ("quick", 0.1))
     }
     experiment = {"envs": WALK, "agents": agents, "seeds": 5, "steps": 5000, "measure": "error"}
-    result = gf.compare(experiment | {"threshold": 0.2}, "out", workers=1)
+    result = gf.compare(experiment | {"threshold": 0.2, "tuned": False}, "out", workers=1)
     quick, slow = result.results[0].standings
     assert (quick.entry.label, slow.difference.verdict) == ("quick", "worse")
     assert (quick.reach.runs, slow.reach.runs) == (5, 0)

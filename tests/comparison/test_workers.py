@@ -148,6 +148,7 @@ def test_workers_leave_ctrl_c_to_the_command():
     assert handler == signal.SIG_IGN
 
 
+@pytest.mark.slow
 def test_a_run_that_kills_its_worker_is_recorded_and_the_rest_go_on(climb):
     result = climb([1, 2, 3], options={"workers": 2}, a={"trouble": "die", "every": 2}, b={})
     assert result["echo", "a"].statuses == {"ok": 2, "failed": 1}

@@ -238,6 +238,7 @@ def test_values_of_the_uniform_policy_in_taxi_are_those_that_td_learns():
     assert gf.policy_values(taxi, gamma=0.9, masks=False) @ starts < -39
 
 
+@pytest.mark.plain
 def test_an_agent_or_a_function_serves_as_the_policy():
     lake = gym.make("FrozenLake-v1")
     best = gf.optimal_policy(lake, 0.9)
