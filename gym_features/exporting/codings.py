@@ -30,10 +30,12 @@ class Features(NamedTuple):
             sums.append(lookup(weights, self.rows, "weights").sum(initial=baseline))
         if self.values is not None:
             values = self.values.astype(weights.dtype)
-            table = constant(weights[: len(values)], "weights")
+            table = constant(weights[: values.shape[-1]], "weights")
             is_network = weights.dtype == np.float32  # whose own sums are in no fixed order
             sums.append(
-                values @ table if is_network else (values[:, None] * table).sum(0, baseline)
+                (values @ table).called("sums")
+                if is_network
+                else (values[:, None] * table).sum(0, baseline)
             )
         return reduce(np.add, sums)
 
@@ -104,11 +106,11 @@ def _bins(coder: coders.AggregationCoder, point: Array) -> Features:
     x, starts = checked(point, coder.layout, np.inf), coder.kernel.starts[:-1]
     # A binary search, in which `place` is that of the highest edge known to be at or below x.
     edges = constant(np.append(-np.inf, coder.kernel.edges), "edges")
-    place, candidates = (x < -np.inf).astype(int) + starts, np.array(coder.bins)
-    while (half := candidates >> 1).any():
-        further = place + constant(half, "half")
+    place, candidates = starts, np.array(coder.bins)
+    for _ in range(max(int(candidates.max() - 1).bit_length(), 1)):
+        half = candidates >> 1
+        further, candidates = place + half, candidates - half
         place = np.where(edges[further] <= x, further, place).called("bin")
-        candidates = candidates - half
     return _joint(place - starts, coder.bins)
 
 

@@ -76,6 +76,8 @@ class Array(NDArrayOperatorsMixin):
         """An `Array` as the key picks along the first axis. Any other key is as in NumPy."""
         if isinstance(key, Array):
             return Array("take", self.example[np.zeros(key.shape, int)], self, key)
+        if self.is_constant:
+            return constant(self.example[key], self.name)
         places = np.arange(self.size).reshape(self.shape)[key]
         if np.array_equal(places.ravel(), np.arange(self.size)):
             return self.reshape(*places.shape)
@@ -146,7 +148,8 @@ def traced(policy: Callable[[Array], Array], size: int) -> list[Array]:
     action = policy(observation).astype(float)
     steps = list(_steps(action, set()))
     faults = np.concatenate([~each for each in action.checks]).astype(int).sum().called("faults")
-    return [*steps, *_steps(_where(faults == 0, action, np.nan).called("action"), set(steps))]
+    action = _where((faults == 0).called("is_sound"), action, np.nan).called("action")
+    return [*steps, *_steps(action, set(steps))]
 
 
 def compact(values: np.ndarray) -> np.ndarray:

@@ -17,9 +17,11 @@ from gym_features.coders import TableCoder
 from gym_features.coders.layout import Layout
 from gym_features.coders.spaces import parts_of
 from gym_features.experiments.controlling import known_interface
-from gym_features.exporting import networks
+from gym_features.exporting.clones import cloned_action
 from gym_features.exporting.codings import Features, features_of
 from gym_features.exporting.graph import Array, constant, lookup, required
+from gym_features.exporting.networks import first_best
+from gym_features.exporting.replay import replay_action
 from gym_features.jit import is_ours
 from gym_features.wrappers.actions import action_menu
 from gym_features.wrappers.interface import FRAME_STACK
@@ -79,11 +81,11 @@ class GreedyPolicy:
                 from gym_features.exporting.dqn import dqn_action
 
                 return dqn_action(agent.q_net, features or point, legal)
-            raise ValueError("Clones cannot be exported yet.")
+            return cloned_action(agent, features or point, legal)
         assert features is not None
         agent.require_masks(np.zeros((0, self.layout.size)))
         if isinstance(agent, ReplayQ):
-            return networks.replay_action(agent, features, point)
+            return replay_action(agent, features, point)
         return _linear_action(agent, features)
 
     def _table(self, count: int) -> np.ndarray:
@@ -161,4 +163,4 @@ def _linear_action(agent: Any, features: Features) -> Array:
         values = (values_in(kind.a) + values_in(kind.b)) / 2
     else:
         values = values_in(main_table(kind))
-    return networks.first_best(values).astype(float) + agent.first_action
+    return first_best(values).astype(float) + agent.first_action
