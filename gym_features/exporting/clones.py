@@ -26,7 +26,7 @@ def cloned_action(agent: BehaviorCloning, seen: Features | Array, legal: Mask) -
     kept = np.append(inputs.kept[inputs.numeric], inputs.kept[inputs.listed].repeat(sizes))
     outputs = network(_inputs(policy, seen), [(first * kept[:, None], bias), *later])
     if policy.top is not None and policy.shape.net_arch:
-        outputs = relu(outputs).called("hidden")
+        outputs = relu(outputs)
     units = _HEADS[policy.shape.head](policy.head, outputs, legal).astype(float)
     action = units * constant(policy.action_scale, "action_scale")
     action = action + constant(policy.action_centre, "action_center")

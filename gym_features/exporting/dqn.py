@@ -9,21 +9,28 @@ from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtr
 from stable_baselines3.dqn.policies import QNetwork
 from torch import nn
 
+from gym_features.agents.deep.dqn import layers
+from gym_features.agents.deep.dqn.coded_policy import CodedQNetwork
 from gym_features.coders.layout import Layout
+from gym_features.exporting import networks
 from gym_features.exporting.codings import Features
 from gym_features.exporting.graph import Array
-from gym_features.exporting.networks import first_best, network, raw_inputs, relu
-from gym_features.jit import is_ours
 
-_ACTIVATIONS: dict[type, Callable[[Any, Array], Any]] = {
-    nn.ReLU: lambda _, x: relu(x),
+_LINEAR = nn.Linear, layers.CodedLinear
+_OTHERS: dict[type, Callable[[Any, Any], Any]] = {
+    layers.Scaling: lambda layer, x: networks.scaled_inputs(x, layer.scales),
+    layers.Normalizing: lambda _, x: networks.normalized(x),
+    layers.SmoothReLU: lambda _, x: networks.smooth(x),
+    layers.Dueling: lambda _, x: x[1:],  # the advantages, which rank the actions
+    nn.ReLU: lambda _, x: networks.relu(x),
     nn.LeakyReLU: lambda layer, x: np.where(x < 0, layer.negative_slope * x, x),
     nn.ELU: lambda layer, x: np.where(x < 0, layer.alpha * (np.exp(x) - 1), x),
     nn.Tanh: lambda _, x: np.tanh(x),
     nn.Sigmoid: lambda _, x: 1 / (1 + np.exp(-x)),
     nn.SiLU: lambda _, x: x / (1 + np.exp(-x)),
 }
-_PLAIN = (QNetwork, FlattenExtractor, CombinedExtractor, nn.Flatten, nn.ModuleDict, nn.Sequential)
+_FLATTENING = FlattenExtractor, CombinedExtractor, nn.ModuleDict, nn.Flatten
+_KNOWN = QNetwork, CodedQNetwork, nn.Sequential, *_FLATTENING, *_LINEAR, *_OTHERS
 
 
 def dqn_action(q_net: Any, seen: Features | Array, legal: np.ndarray | None) -> Array:
@@ -35,26 +42,26 @@ def dqn_action(q_net: Any, seen: Features | Array, legal: np.ndarray | None) -> 
         # In torch each choice's one-hot stands where the choice does, among the numbers.
         sizes = np.where(layout.categorical, layout.high - layout.low + 1, 1).astype(int)
         order = np.argsort(np.repeat(layout.categorical, sizes), kind="stable")
-        seen = raw_inputs(seen, layout)
+        seen = networks.raw_inputs(seen, layout)
     for layer in q_net.q_net:
-        if type(layer) in _ACTIVATIONS:
-            assert seen.values is not None
-            values = _ACTIVATIONS[type(layer)](layer, seen.values)
-        else:
-            weights = layer.weight.numpy(force=True).T[order]
+        if isinstance(layer, _LINEAR):
+            weights = layer.weight.numpy(force=True).T[order] * np.float32(
+                getattr(layer, "gain", 1)
+            )
             bias = np.float32(0) if layer.bias is None else layer.bias.numpy(force=True)
-            values, order = network(seen, [(weights, bias)]), slice(None)
+            values, order = networks.network(seen, [(weights, bias)]), slice(None)
+        else:
+            values = _OTHERS[type(layer)](layer, seen.values)
         seen = Features(values=values)
-    return first_best(values, None if legal is None else legal[0])
+    return networks.first_best(values, None if legal is None else legal[0])
 
 
 def _check_modules(q_net: nn.Module, layout: Layout) -> None:
     for kind in map(type, q_net.modules()):
-        if kind not in (*_PLAIN, nn.Linear, *_ACTIVATIONS) and not is_ours(kind.__module__):
-            known = ", ".join(each.__name__ for each in _ACTIVATIONS)
+        if kind not in _KNOWN:
             raise ValueError(
                 f"DQN's network holds a {kind.__name__}, which cannot be exported. Train with "
-                f"linear layers and one of {known}, or use torch.onnx.export on model.policy."
+                "the default layers, or use torch.onnx.export on model.policy."
             )
     if any(map(is_image_space, layout.leaves)):
         raise ValueError(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import float32
 
+from gym_features.agents.replay import inputs, units
 from gym_features.coders.layout import Layout
 from gym_features.exporting.codings import Features, checked
 from gym_features.exporting.graph import Array, constant
@@ -27,6 +28,15 @@ def raw_inputs(
     )
 
 
+def scaled_inputs(point: Array, scales: np.ndarray) -> Array:
+    """As `Inputs.put` and `Inputs.squash`."""
+    center, factor = (constant(scales[name], name) for name in ("center", "factor"))
+    distance = (point.clip(-inputs.ENDLESS, inputs.ENDLESS) - center) * factor
+    distance = distance.clip(-inputs.FARTHEST, inputs.FARTHEST).called("scaled").astype(float32)
+    root = np.sqrt(np.sqrt(np.sqrt(1 + np.square(distance) * (1 / 3)))).called("root")
+    return (distance / (root * root * root)).called("inputs", "Far readings are pulled in.")
+
+
 def first_best(values: Array, legal: np.ndarray | None = None) -> Array:
     if legal is not None:
         values = np.where(constant(legal, "legal"), values, -np.inf)
@@ -34,13 +44,22 @@ def first_best(values: Array, legal: np.ndarray | None = None) -> Array:
     return values.argmax().called("best", "The first of the best.")
 
 
-def relu(sums: Array) -> Any:
-    return np.maximum(sums, 0)
+def relu(sums: Array) -> Array:
+    return sums.clip(0, np.inf).called("hidden")
+
+
+def smooth(sums: Array) -> Array:
+    return (sums * (sums * (0.5 / units.KNEE) + 0.5).clip(0, 1)).called("hidden")
+
+
+def normalized(sums: Array) -> Array:
+    length = np.sqrt(np.square(sums).sum().called("squares") / len(sums) + units.LEAST_SQUARE)
+    return (sums / length.called("length")).called("normalized")
 
 
 def network(features: Features, layers: Layers, activate: Callable[[Array], Array] = relu) -> Array:
     """The last layer's sums."""
     for weights, bias in layers:
         sums = (features.weighted(weights) + constant(bias, "biases")).called("layer")
-        features = Features(values=activate(sums).called("hidden"))
+        features = Features(values=activate(sums))
     return sums

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -129,3 +130,8 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert path.read_text() == "mine"
     assert command(tmp_path, path, "--overwrite").startswith("Saved")
     assert "void policy(" in path.read_text()
+
+    old = Path(__file__).parents[1] / "fixtures" / "run-1"
+    assert command(old, path, "--overwrite").startswith("Saved")
+    best = gf.load(old).weights.argmax(axis=1)
+    assert compiled(path, 1)(np.arange(16)[:, None]).ravel().tolist() == best.tolist()
