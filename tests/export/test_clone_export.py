@@ -22,9 +22,8 @@ def scrambled(env, **settings):
     settings = {"net_arch": [9, 7], **settings}
     agent, rng = BehaviorCloning(env, seed=0, updates=1, **settings), np.random.default_rng(0)
     env.action_space.seed(0)
-    agent.fit(
-        *zip(*[(env.reset(seed=n)[0], env.action_space.sample()) for n in range(20)], strict=True)
-    )
+    seeds = range(20)
+    agent.fit([env.reset(seed=n)[0] for n in seeds], [env.action_space.sample() for _ in seeds])
     for name, array in agent.policy.arrays().items():
         if name.endswith(("weight", "chosen")):
             array[...] = rng.normal(0, 1.5 * min(max(array.shape), 16) ** -0.5, array.shape)
