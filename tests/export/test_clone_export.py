@@ -44,7 +44,7 @@ def scrambled(env, **settings):
 )
 def test_each_head(head, actions, tmp_path):
     agent = scrambled(Sampler(MIXED, actions), head=head, drop_inputs=[1, 5])
-    assert_exported(agent, MIXED, tmp_path, near_ties=2 + 20 * (head == "latent"), tolerance=1e-4)
+    assert_exported(agent, MIXED, tmp_path, near_ties=2, tolerance=1e-4)
 
 
 @pytest.mark.parametrize("coding", [gf.TileCoding, gf.RadialBasis, gf.StateAggregation])

@@ -92,6 +92,12 @@ def test_dqn_on_features(coding, tmp_path):
     assert_exported(model, PLANE, tmp_path, near_ties=1)
 
 
+def test_a_trained_dqn_brings_the_scales_of_its_readings(tmp_path):
+    model = DQN("CodedPolicy", Sampler(PLANE), seed=0, buffer_size=300, learning_starts=50)
+    assert (model.learn(300).q_net.q_net[0].scales["center"] != 0).all()
+    assert_exported(model, PLANE, tmp_path, near_ties=1)
+
+
 def test_dqn_keeps_to_a_mask_that_never_varied_and_refuses_one_that_did(tmp_path):
     model = scrambled_dqn(
         "MlpPolicy", Masked(Sampler(PLANE, Discrete(5)), lambda: [0, 1, 1, 0, 1]), 9
