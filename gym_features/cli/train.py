@@ -82,8 +82,8 @@ def train(
     whole_number("episodes", episodes or 0, 0)
     flags = {"expert": expert, "history": history, "action_bounds": action_bounds}
     given = parse_assignments(settings) | {name: v for name, v in flags.items() if v is not None}
-    chosen: tuple[Any, ...] = agent, coder, steps, training_episodes, seed, tuned
-    request = Request(env, *chosen, parse_assignments(env_arguments), given, resume)
+    budget, arguments = (steps, training_episodes), parse_assignments(env_arguments)
+    request = Request(env, agent, coder, *budget, seed, tuned, arguments, given, resume)
     with ExitStack() as held:
         run = held.enter_context(prepared_run(request, out, overwrite))
         if run.folder is None:

@@ -35,6 +35,16 @@ _TIE_COLOR, _FLOOR_COLOR = "#bbbbbb", "#faf8f0"
 # The marks of a map on which no episode stands.
 _OFF_THE_FLOOR = {"#": "#464e5c", "H": "#1c2333", "C": "#1c2333", "G": "#e4572e"}
 _ARROWS = {"up": (0, -1), "right": (1, 0), "down": (0, 1), "left": (-1, 0)}
+_ARROW_STYLE: dict[str, Any] = {
+    "angles": "xy",
+    "scale_units": "xy",
+    "scale": 1.8,
+    "units": "x",
+    "width": 0.06,
+    "pivot": "middle",
+    "color": _COLORS[0],
+    "zorder": 3,
+}
 _MOST_PANELS, _MOST_ARROWS, _MOST_NUMBERS = 6, 50, 14  # the last two along a side of a map
 
 
@@ -150,12 +160,12 @@ def plot_learning(agent: Any, path: PathLike | None = None, *, ax: Axes | None =
     with _drawing(path, ax) as (axes,):
         if count:
             groups = np.array_split(scores, count)
-            steps = [each[-1] for each in np.array_split(steps, count)]
+            ends = [each[-1] for each in np.array_split(steps, count)]
             means, marker = list(map(np.mean, groups)), "o" * (count < 10)
-            (line,) = axes.plot(steps, means, marker=marker, label=_title(agent))
+            (line,) = axes.plot(ends, means, marker=marker, label=_title(agent))
             if count < len(scores):
                 low, high = np.transpose([np.quantile(group, [0.1, 0.9]) for group in groups])
-                axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+                axes.fill_between(ends, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
                 if not axes.texts:
                     _caption(axes, [f"the mean, and the middle 80% of {what}"])
         else:
@@ -249,8 +259,7 @@ def _draw_choices(axes: Axes, view: Slice, chosen: np.ndarray, names: Sequence[s
         is_floor = _is_floor(cells).ravel()
         rows, columns = np.divmod(np.flatnonzero(is_floor & ~is_tie), cells.shape[1])
         moves = np.array([_ARROWS[name] for name in names])[chosen[is_floor & ~is_tie].astype(int)]
-        style = {"angles": "xy", "units": "x", "scale_units": "xy", "scale": 1.8, "width": 0.06}
-        axes.quiver(columns, rows, *moves.T, pivot="middle", color=_COLORS[0], zorder=3, **style)
+        axes.quiver(columns, rows, *moves.T, **_ARROW_STYLE)
         rows, columns = np.divmod(np.flatnonzero(is_floor & is_tie), cells.shape[1])
         label = "several are as likely" if len(rows) else None
         return axes.plot(columns, rows, "o", color=_TIE_COLOR, label=label) * bool(label)  # type: ignore[return-value]
@@ -289,9 +298,17 @@ def _finish(axes: Axes, view: Slice, title: str, keys: Sequence[Any] = ()) -> No
         below = mpl.transforms.offset_copy(
             axes.transAxes, axes.figure.figure, y=-30 * (cells is None), units="points"
         )
-        placing = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
-        style = {"fontsize": "small", "frameon": False, "columnspacing": 1, "handletextpad": 0.4}
-        axes.legend(handles=keys, ncols=min(len(keys), 4), **placing, **style)
+        axes.legend(
+            handles=keys,
+            ncols=min(len(keys), 4),
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            bbox_transform=below,
+            fontsize="small",
+            frameon=False,
+            columnspacing=1,
+            handletextpad=0.4,
+        )
     axes.set_title(f"{_title(view.agent)}: {title}", pad=6 + 10 * len(view.caption))
     _caption(axes, view.caption)
 
@@ -317,8 +334,8 @@ def _draw_map(axes: Axes, view: Slice, cells: np.ndarray) -> None:
 
 
 def _caption(axes: Axes, lines: Sequence[str]) -> None:
-    placing = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
-    axes.annotate("\n".join(lines), (0.5, 1), (0, 4), size="small", color="#555555", **placing)
+    style: dict[str, Any] = {"ha": "center", "size": "small", "color": "#555555"}
+    axes.annotate("\n".join(lines), (0.5, 1), (0, 4), "axes fraction", "offset points", **style)
 
 
 def _title(agent: Any) -> str:
@@ -354,5 +371,5 @@ def _outline(covered: np.ndarray, left: float, right: float, bottom: float, top:
     """One path around the covered cells, as a rectangle for each run of them in a row."""
     rows, columns = np.nonzero(np.diff(covered, axis=1, prepend=False, append=False))
     x = np.linspace(left, right, covered.shape[1] + 1)[columns].reshape(-1, 2)
-    y = np.linspace(bottom, top, len(covered) + 1)[rows[::2, None] + [0, 1]]
+    y = np.linspace(bottom, top, len(covered) + 1)[np.c_[rows[::2], rows[::2] + 1]]
     return Path.make_compound_path_from_polys(np.dstack([x[:, [0, 1, 1, 0]], y[:, [0, 0, 1, 1]]]))

@@ -16,7 +16,7 @@ class Request:
     env: str | gym.Env | None
     agent: str | type | None
     coder: str | type | None
-    steps: int | None
+    steps: Any  # a whole number once it is checked, or None
     episodes: int | None
     seed: int | None
     tuned: bool

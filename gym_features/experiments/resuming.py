@@ -35,13 +35,14 @@ def reopen(request: Request, held: ExitStack) -> tuple[runs.Plan, Any]:
     folder = Path(request.resume or "")
     saved = runs.saved_plan(folder)
     assert saved is not None
-    kind = request.agent and find_agent(request.agent)  # these import the modules that they name
-    coding = request.coder and as_typed(request.coder) != "none" and coding_for(request.coder)
+    # These import the modules that they name, which loading may need.
+    kind = find_agent(request.agent) if request.agent else None
+    coder = as_typed(request.coder)
+    coder = coder if coder in (None, "none") else coding_for(coder).coder_class.kind
     agent = load(folder)
-    _refuse_other("agent", kind or type(agent), type(agent))
-    if request.coder:
-        is_coded = agent.interface.is_coded
-        _refuse_other("coder", coding and coding.coder_class, is_coded and type(agent.coder))
+    _refuse_other("agent", (kind or agent).agent_name, agent.agent_name)
+    if coder:
+        _refuse_other("coder", coder, agent.coder.kind if agent.interface.is_coded else "none")
     _refuse_other("seed", request.seed or saved.seed, saved.seed)
 
     plan = _with_budget(_with_env(saved, request), request, agent)
@@ -80,8 +81,8 @@ def catch_up(env: gym.Env, steps: int) -> None:
 def _refuse_other(name: str, given: Any, saved: Any) -> None:
     if given != saved:
         raise ValueError(
-            f"The run's {name} is {getattr(saved, '__name__', 'none' if saved is False else saved)}"
-            f", which cannot change when it is resumed. Leave the {name} out, or start a new run."
+            f"The run's {name} is {saved}, which cannot change when it is resumed. Leave the "
+            f"{name} out, or start a new run."
         )
 
 

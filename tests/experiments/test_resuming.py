@@ -264,7 +264,7 @@ def test_a_full_disk_at_a_checkpoint_does_not_end_the_run(tmp_path, often):
     ("given", "message"),
     [
         ({"env": "Taxi-v4"}, "environment is FrozenLake-v1"),
-        ({"agent": "sarsa"}, "agent is QLearning"),
+        ({"agent": "sarsa"}, "agent is q-learning"),
         ({"coder": "tiles"}, "coder is none"),
         ({"seed": 3}, "seed is 0"),
         ({"history": 2}, "only in a new run"),
