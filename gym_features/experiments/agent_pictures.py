@@ -85,6 +85,8 @@ def plot_values(
     title, label = (
         ("confidence", "Log-likelihood of its action") if is_clone else ("values", "Value")
     )
+    if is_clone and np.ptp(values) < 1e-6:
+        view.caption.append("This clone is equally sure everywhere, and learns no values")
     with _drawing(path, ax) as (axes,):
         _draw_amounts(axes, view, values, label, "viridis")
         _finish(axes, view, title)

@@ -17,7 +17,8 @@ from gym_features.coders.layout import Layout
 from gym_features.envs.compiled.env import CompiledEnv
 from gym_features.envs.registration import make_env
 from gym_features.experiments.arguments import env_flags, flag_names, with_flags
-from gym_features.experiments.catalog import as_typed, find_agent, load, parameters_of
+from gym_features.experiments.catalog import as_typed, find_agent, parameters_of
+from gym_features.experiments.experts import load_expert
 from gym_features.experiments.untuned import USUAL_STEPS, Untuned
 from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.bounds import BoundedActions
@@ -196,7 +197,7 @@ def changed_settings(
 def opened_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """An agent's settings, with the expert in the place of the text that names it."""
     expert = settings.get("expert")
-    return {**settings, "expert": load(expert)} if isinstance(expert, str) else dict(settings)
+    return {**settings, **({"expert": load_expert(expert)} if isinstance(expert, str) else {})}
 
 
 def coder_parameters(coder: Any) -> list[str]:

@@ -102,6 +102,8 @@ class Untuned:
         if self.is_table:
             flat = isinstance(self._space, gym.spaces.Discrete)
             return "one-hot" if kind.is_network and not flat else "none"
+        if kind.is_network and isinstance(self._space, gym.spaces.Box) and self.layout.size > 2:
+            return "none"  # a network scales raw readings itself; tiles help it only in a plane
         return "aggregation" if kind.needs == "table" and not self.states_recur else "tiles"
 
     def coder_settings(

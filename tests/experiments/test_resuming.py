@@ -80,7 +80,7 @@ AGENTS = [
     ("dyna-q", {"planning_steps": 2}),
     ("certainty-equivalence", {"planning_steps": 2}),
     costly("replay-q", {}),
-    costly("dqn", {"learning_starts": 50}),
+    costly("dqn", {"learning_starts": 50, "train_freq": 10}),
     costly("bc", {"expert": lambda cell: 1, "updates": 20}),
     costly("dagger", {"expert": lambda cell: 1, "updates": 20, "steps_per_round": 100}),
 ]
@@ -89,12 +89,13 @@ AGENTS = [
 @pytest.mark.parametrize(("name", "settings"), AGENTS)
 def test_a_broken_run_goes_on_to_its_budget_and_beyond(tmp_path, name, settings):
     with pytest.raises(RuntimeError) as stop:
-        gf.train(corridor(breaks_at=250), name, steps=400, out=tmp_path, **settings)
+        gf.train(corridor(breaks_at=250), name, steps=400, out=tmp_path, tuned=False, **settings)
     before = list(stop.value.agent.episode_returns)
     code = {key: value for key, value in settings.items() if callable(value)}
 
     agent = gf.train(env := corridor(), resume=tmp_path, **code)
-    assert env.unwrapped.steps == 150
+    # A clone has the label of the step that broke.
+    assert (agent.num_timesteps, env.unwrapped.steps) == (400, 150 - ("expert" in settings))
     assert list(agent.episode_returns)[: len(before)] == before != list(agent.episode_returns)
 
     longer = gf.train(env := corridor(), resume=tmp_path, steps=100, **code)
@@ -166,7 +167,7 @@ import time, gym_features as gf, test_resuming
 from gym_features.experiments import training
 training.CHECKPOINT_SECONDS = 0.05
 env = test_resuming.corridor(at_step=lambda steps: time.sleep(0.01 if steps < 200 else 60))
-gf.train(env, "q-learning", steps=400, tuned=False, out="run")
+gf.train(env, "q-learning", steps=400, tuned=False, learning_rate=1, out="run")
 """
 
 
@@ -221,6 +222,19 @@ def test_a_run_of_format_1_goes_on_into_another_folder(tmp_path):
     assert (agent.num_timesteps, agent.env.unwrapped.spec.kwargs["is_slippery"]) == (3300, False)
     assert (agent.weights != old.weights).any()
     np.testing.assert_array_equal(agent.episode_returns[: old.num_episodes], old.episode_returns)
+
+
+@pytest.mark.slow
+@pytest.mark.compiled
+def test_a_dqn_run_of_format_1_goes_on_without_its_buffer(tmp_path):
+    run = json.loads((FIXTURES / "run-1" / "run.json").read_text())
+    old = gf.load(shutil.copy(FIXTURES / "dqn-1.zip", tmp_path / "agent.zip"))
+    run["recipe"] |= {"env": "MountainCar-v0", "agent": "dqn", "coder": "tiles"}
+    run["recipe"] |= {"steps": old.num_timesteps, "env_arguments": {}, "agent_settings": {}}
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    agent, seen = gf.train(resume=tmp_path, steps=640), old.coder.encode([-0.5, 0.0])
+    assert agent.num_timesteps == old.num_timesteps + 640
+    assert (agent.q_values(seen) != old.q_values(seen)).all()
 
 
 def test_a_maze_changes_on_time_across_a_resume(tmp_path):
