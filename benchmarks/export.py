@@ -53,10 +53,8 @@ def measure(name, agent, folder):
         timed(lambda: [run(None, {"observation": each}) for each in points[:2000, None]]) / 2000
     )
     for path, seconds, call in zip((source, model), writing, (in_c, in_onnx), strict=True):
-        size = path.stat().st_size
-        print(
-            f"{path.name:16}{size:12,} bytes, written in {seconds:.2f} s, {call * 1e6:.2f} µs a call"
-        )
+        size = f"{path.stat().st_size:12,} bytes"
+        print(f"{path.name:16}{size}, written in {seconds:.2f} s, {call * 1e6:.2f} µs a call")
 
 
 if __name__ == "__main__":

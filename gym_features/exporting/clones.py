@@ -8,7 +8,7 @@ import numpy as np
 from gym_features.agents.imitation.cloning import BehaviorCloning
 from gym_features.agents.imitation.policy import ClonedPolicy
 from gym_features.exporting.codings import Features
-from gym_features.exporting.graph import Array, constant, required
+from gym_features.exporting.graph import Array, concatenate, constant, required
 from gym_features.exporting.networks import first_best, network, raw_inputs, relu
 
 Mask = np.ndarray | None
@@ -68,7 +68,7 @@ def _autoregressive(head: Any, features: Array, legal: Mask) -> Array:
         choice = first_best(network(Features(values=relu(hidden)), [layer]))
         hidden = hidden + constant(chosen, "chosen")[choice]
         choices.append(choice[None])
-    return head.softmaxes.units(np.concatenate(choices))
+    return head.softmaxes.units(concatenate(choices))
 
 
 def _mixture(head: Any, features: Array, _: Mask) -> Array:

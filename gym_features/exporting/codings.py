@@ -1,5 +1,6 @@
 """Our coders' features as graphs. The arithmetic is in their kernels' order, to round alike."""
 
+import operator
 import sys
 from collections.abc import Callable
 from functools import reduce
@@ -11,7 +12,7 @@ from gym_features import coders
 from gym_features.coders import radial
 from gym_features.coders.layout import Layout
 from gym_features.coders.scaling import Ranges, squash
-from gym_features.exporting.graph import Array, constant, lookup, required
+from gym_features.exporting.graph import Array, constant, lookup, required, where
 from gym_features.jit.randomness import scramble
 
 
@@ -37,7 +38,7 @@ class Features(NamedTuple):
                 if is_network
                 else (values[:, None] * table).sum(0, baseline)
             )
-        return reduce(np.add, sums)
+        return reduce(operator.add, sums)
 
 
 def features_of(coder: coders.Coder, point: Array) -> Features:
@@ -75,11 +76,11 @@ def _unit(ranges: Ranges, point: Array) -> Array:
         ("periodic", ranges.periodic, unit - np.floor(unit)),
         ("only_low", has_low & ~has_high, squash(np.maximum(x - low, 0.0))),
         ("only_high", has_high & ~has_low, 1.0 - squash(np.maximum(high - x, 0.0))),
-        ("unbounded", ~(has_low | has_high), 0.5 + np.where(x < 0, -0.5, 0.5) * squash(abs(x))),
+        ("unbounded", ~(has_low | has_high), 0.5 + where(x < 0, -0.5, 0.5) * squash(abs(x))),
     ]
     unit = unit.clip(0.0, 1.0)
     for name, dimensions, scaled in kinds:
-        unit = np.where(constant(dimensions, name), scaled, unit)
+        unit = where(constant(dimensions, name), scaled, unit)
     return unit.called("unit", "Each number, scaled to the range from 0 to 1.")
 
 
@@ -110,7 +111,7 @@ def _bins(coder: coders.AggregationCoder, point: Array) -> Features:
     for _ in range(max(int(candidates.max() - 1).bit_length(), 1)):
         half = candidates >> 1
         further, candidates = place + half, candidates - half
-        place = np.where(edges[further] <= x, further, place).called("bin")
+        place = where(edges[further] <= x, further, place).called("bin")
     return _joint(place - starts, coder.bins)
 
 
@@ -159,7 +160,7 @@ def _radial(coder: coders.RadialCoder, point: Array) -> Features:
     )
     if bumps.normalize:
         distances = distances + (-distances).max()
-    heights = np.where(distances < radial.CUTOFF, np.exp(-distances), 0.0)
+    heights = where(distances < radial.CUTOFF, np.exp(-distances), 0.0)
     return _graded(heights * (1 / heights.sum()) if bumps.normalize else heights)
 
 

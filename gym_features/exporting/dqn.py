@@ -14,7 +14,7 @@ from gym_features.agents.deep.dqn.coded_policy import CodedQNetwork
 from gym_features.coders.layout import Layout
 from gym_features.exporting import networks
 from gym_features.exporting.codings import Features
-from gym_features.exporting.graph import Array
+from gym_features.exporting.graph import Array, where
 
 _LINEAR = nn.Linear, layers.CodedLinear
 _OTHERS: dict[type, Callable[[Any, Any], Any]] = {
@@ -23,8 +23,8 @@ _OTHERS: dict[type, Callable[[Any, Any], Any]] = {
     layers.SmoothReLU: lambda _, x: networks.smooth(x),
     layers.Dueling: lambda _, x: x[1:],  # the advantages, which rank the actions
     nn.ReLU: lambda _, x: networks.relu(x),
-    nn.LeakyReLU: lambda layer, x: np.where(x < 0, layer.negative_slope * x, x),
-    nn.ELU: lambda layer, x: np.where(x < 0, layer.alpha * (np.exp(x) - 1), x),
+    nn.LeakyReLU: lambda layer, x: where(x < 0, layer.negative_slope * x, x),
+    nn.ELU: lambda layer, x: where(x < 0, layer.alpha * (np.exp(x) - 1), x),
     nn.Tanh: lambda _, x: np.tanh(x),
     nn.Sigmoid: lambda _, x: 1 / (1 + np.exp(-x)),
     nn.SiLU: lambda _, x: x / (1 + np.exp(-x)),
@@ -42,12 +42,12 @@ def dqn_action(q_net: Any, seen: Features | Array, legal: np.ndarray | None) -> 
         # In torch each choice's one-hot stands where the choice does, among the numbers.
         sizes = np.where(layout.categorical, layout.high - layout.low + 1, 1).astype(int)
         order = np.argsort(np.repeat(layout.categorical, sizes), kind="stable")
-        seen = networks.raw_inputs(seen, layout)
+        is_scaled = isinstance(q_net.q_net[0], layers.Scaling)
+        seen = networks.raw_inputs(seen, layout, takes_infinity=is_scaled)
     for layer in q_net.q_net:
         if isinstance(layer, _LINEAR):
-            weights = layer.weight.numpy(force=True).T[order] * np.float32(
-                getattr(layer, "gain", 1)
-            )
+            gain = np.float32(getattr(layer, "gain", 1))
+            weights = gain * layer.weight.numpy(force=True).T[order]
             bias = np.float32(0) if layer.bias is None else layer.bias.numpy(force=True)
             values, order = networks.network(seen, [(weights, bias)]), slice(None)
         else:

@@ -19,7 +19,7 @@ _SMALL = 32
 class Array(NDArrayOperatorsMixin):
     """Stands for an array that follows from one observation, or for a constant.
 
-    It takes NumPy's operators and ufuncs, `where`, `concatenate`, and the methods below.
+    It takes NumPy's operators and ufuncs, and this module's `where` and `concatenate`.
 
     Attributes:
         operation: A ufunc's name, or one of those that this module gives.
@@ -51,7 +51,7 @@ class Array(NDArrayOperatorsMixin):
         return self
 
     def __bool__(self) -> bool:
-        raise TypeError("A graph cannot branch on a value. Use np.where.")
+        raise TypeError("A graph cannot branch on a value. Use `where`.")
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -68,9 +68,6 @@ class Array(NDArrayOperatorsMixin):
             if others[0].is_constant and np.all(others[0].example == neutral):
                 return first
         return _elementwise(name, example, arrays)
-
-    def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Any:
-        return _FUNCTIONS[function](*arguments, **keywords)
 
     def __getitem__(self, key: Any) -> "Array":
         """An `Array` as the key picks along the first axis. Any other key is as in NumPy."""
@@ -105,8 +102,8 @@ class Array(NDArrayOperatorsMixin):
         """The first of the largest, along the last axis."""
         return self._reduced("argmax", -1, 0)
 
-    def clip(self, low: ArrayLike, high: ArrayLike) -> Any:
-        return np.minimum(np.maximum(self, low), high)
+    def clip(self, low: Any, high: Any) -> Any:
+        return np.minimum(np.maximum(self, low), high)  # type: ignore[call-overload]
 
     def _reduced(self, operation: str, axis: int, initial: float) -> "Array":
         example = getattr(np.zeros_like(self.example), operation)(axis)
@@ -139,7 +136,7 @@ def required(value: Array, is_sound: Array, stand_in: ArrayLike) -> Array:
     The `stand_in` goes on in its place, so that no later step reads outside a table.
     """
     is_sound.checks.append(is_sound.called("sound", "Which numbers the agent can take."))
-    return _where(is_sound, value, stand_in).called("checked")
+    return where(is_sound, value, stand_in).called("checked")
 
 
 def traced(policy: Callable[[Array], Array], size: int) -> list[Array]:
@@ -147,8 +144,8 @@ def traced(policy: Callable[[Array], Array], size: int) -> list[Array]:
     observation = Array("observation", np.zeros(size)).called("observation")
     action = policy(observation).astype(float)
     steps = list(_steps(action, set()))
-    faults = np.concatenate([~each for each in action.checks]).astype(int).sum().called("faults")
-    action = _where((faults == 0).called("is_sound"), action, np.nan).called("action")
+    faults = concatenate([~each for each in action.checks]).astype(int).sum().called("faults")
+    action = where((faults == 0).called("is_sound"), action, np.nan).called("action")
     return [*steps, *_steps(action, set(steps))]
 
 
@@ -193,7 +190,7 @@ def _elementwise(operation: str, example: np.ndarray, operands: list[Array]) -> 
     return Array(operation, example, *operands)
 
 
-def _where(condition: Any, *choices: Any) -> Array:
+def where(condition: Any, *choices: Any) -> Array:
     dtype = np.result_type(*map(_example_of, choices))
     operands = [_array_of(condition, bool), *(_array_of(each, dtype) for each in choices)]
     if operands[0].is_constant and len(outcomes := np.unique(operands[0].example)) == 1:
@@ -201,9 +198,6 @@ def _where(condition: Any, *choices: Any) -> Array:
     return _elementwise("where", np.where(*(each.example for each in operands)), operands)
 
 
-def _concatenate(parts: list[Array]) -> Array:
+def concatenate(parts: list[Array]) -> Array:
     example = np.concatenate([part.example for part in parts])
     return parts[0] if len(parts) == 1 else Array("concatenate", example, *parts)
-
-
-_FUNCTIONS: dict[Any, Callable[..., Array]] = {np.where: _where, np.concatenate: _concatenate}

@@ -1,7 +1,6 @@
 """The inputs and the layers that the networks of ReplayQ, DQN and clones have in common."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy import float32
@@ -9,16 +8,20 @@ from numpy import float32
 from gym_features.agents.replay import inputs, units
 from gym_features.coders.layout import Layout
 from gym_features.exporting.codings import Features, checked
-from gym_features.exporting.graph import Array, constant
+from gym_features.exporting.graph import Array, constant, where
 
 Layers = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
 def raw_inputs(
-    point: Array, layout: Layout, scaled: Callable[[Array], Array] = lambda x: x
+    point: Array,
+    layout: Layout,
+    scaled: Callable[[Array], Array] = lambda x: x,
+    takes_infinity: bool = False,
 ) -> Features:
     """As a network reads an observation: its `scaled` numbers, then a one-hot for each choice."""
-    point = checked(point, layout, float(np.finfo(float32).max), layout.listed)
+    largest = np.inf if takes_infinity else float(np.finfo(float32).max)
+    point = checked(point, layout, largest, layout.listed)
     numbers, choices = np.flatnonzero(~layout.categorical), np.flatnonzero(layout.categorical)
     first, sizes = layout.low[choices], (layout.high - layout.low + 1)[choices]
     zeros = constant(len(numbers) + np.cumsum(sizes) - sizes - first, "zeros")
@@ -39,7 +42,7 @@ def scaled_inputs(point: Array, scales: np.ndarray) -> Array:
 
 def first_best(values: Array, legal: np.ndarray | None = None) -> Array:
     if legal is not None:
-        values = np.where(constant(legal, "legal"), values, -np.inf)
+        values = where(constant(legal, "legal"), values, -np.inf)
     values.called("values", "What each action is worth.")
     return values.argmax().called("best", "The first of the best.")
 

@@ -26,9 +26,7 @@ def onnx_model(steps: list[Array], description: list[str]) -> bytes:
     for step in steps:
         writer.names[step] = writer.write(step)
     ends = {step.name: step.size for step in steps if step.name in ("observation", "action")}
-    writer.write(
-        Array("reshape", steps[-1].example.ravel(), steps[-1]),
-    )
+    writer.write(Array("reshape", steps[-1].example.ravel(), steps[-1]))
     writer.nodes[-1].output[0] = "action"
     inputs, outputs = (
         [helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["batch", ends[name]])]

@@ -19,7 +19,7 @@ from gym_features.coders.spaces import parts_of
 from gym_features.experiments.controlling import known_interface
 from gym_features.exporting.clones import cloned_action
 from gym_features.exporting.codings import Features, features_of
-from gym_features.exporting.graph import Array, constant, lookup, required
+from gym_features.exporting.graph import Array, constant, lookup, required, where
 from gym_features.exporting.networks import first_best
 from gym_features.exporting.replay import replay_action
 from gym_features.jit import is_ours
@@ -129,7 +129,8 @@ def _suits_table(agent: Any) -> bool:
     """A list of every state's action is exact, and is smaller than all but a shared network."""
     if not (isinstance(agent, ReplayQ) and agent.keeps_points):
         return True
-    return agent.coder.n_features <= 4 * sum(agent.shape.sizes) or agent.player.core.blocked.any()
+    is_small = agent.coder.n_features <= 4 * sum(agent.shape.sizes)
+    return bool(is_small or agent.player.core.blocked.any())
 
 
 def _normalized(point: Array, normalizer: Normalizer, layout: Layout) -> Array:
@@ -150,7 +151,7 @@ def _normalized(point: Array, normalizer: Normalizer, layout: Layout) -> Array:
     point = required(point, abs(point) <= np.inf, 0.0)
     scaled = (point - constant(mean, "mean")) / constant(deviation + (deviation == 0), "deviation")
     scaled = scaled.clip(-normalizer.clip, normalizer.clip).astype(np.float32)
-    return np.where(deviation > 0, scaled, point).called("normalized")
+    return where(deviation > 0, scaled, point).called("normalized")
 
 
 def _linear_action(agent: Any, features: Features) -> Array:

@@ -8,7 +8,7 @@ from gym_features.agents.replay.heads import Heads
 from gym_features.agents.replay.network import AVERAGE, Weights
 from gym_features.agents.replay_q import ReplayQ
 from gym_features.exporting.codings import Features
-from gym_features.exporting.graph import Array, constant
+from gym_features.exporting.graph import Array, constant, where
 from gym_features.exporting.networks import first_best, network, normalized, scaled_inputs, smooth
 
 
@@ -29,7 +29,7 @@ def replay_action(agent: ReplayQ, features: Features, point: Array) -> Array:
         habits = advantages(agent.habits).called("habits", "What the log did.")
         odds = np.exp(critic.HABIT_GAIN * (habits - habits.max(1)[:, None])).called("odds")
         chances = odds / odds.sum(1)[:, None] * heads.spans["count"][:, None].astype(float32)
-        values = np.where(chances < agent.units["caution"][0], -np.inf, values)
+        values = where(chances < agent.units["caution"][0], -np.inf, values)
     levels = constant(agent.actions.decoder().values, "levels", "What each number may be.")
     return levels[first_best(values) + constant(heads.spans["first"], "first_levels")]
 
@@ -46,4 +46,4 @@ def _advantages(heads: Heads, outputs: Array) -> Array:
     if spans["own"].any():
         own = np.where(exists & (spans["own"] > 0), spans["output"] + spans["terms"] + levels, 0)
         advantages = advantages + outputs[own] * spans["own"]
-    return np.where(constant(exists, "exists"), advantages, -np.inf)
+    return where(constant(exists, "exists"), advantages, -np.inf)

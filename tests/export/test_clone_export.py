@@ -43,7 +43,8 @@ def scrambled(env, **settings):
     ],
 )
 def test_each_head(head, actions, tmp_path):
-    agent = scrambled(Sampler(MIXED, actions), head=head, drop_inputs=[1, 5])
+    # With a narrow deviation, a random latent head's probes would all be equally crowded.
+    agent = scrambled(Sampler(MIXED, actions), head=head, drop_inputs=[1, 5], min_std=0.5)
     assert_exported(agent, MIXED, tmp_path, near_ties=2, tolerance=1e-4)
 
 
