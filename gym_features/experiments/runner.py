@@ -10,13 +10,10 @@ import time
 import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, wait
-from contextlib import contextmanager, suppress
-from multiprocessing import connection
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 import cloudpickle
-from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 Case = TypeVar("Case")
@@ -50,40 +47,6 @@ def run_on_cores(
     if workers == 1:
         return ((case, job(case)) for case in cases)
     return _blaming(functools.partial(_attempt_on_cores, job, workers, crew), cases)
-
-
-@contextmanager
-def forked_pool(workers: int, crew: str) -> Iterator[Pool]:
-    """`run_on_cores` on copies of this process, which need not import anything first.
-
-    The process must have one thread, and no library that a fork would upset. If anything goes wrong
-    in a copy, ordinary workers take over.
-    """
-    context, pipes, copies = multiprocessing.get_context("fork"), [], []
-
-    def end_copies() -> None:
-        pipes.clear()
-        for copy in copies:
-            copy.kill()
-            copy.join()
-
-    def attempt(job: Callable[[Case], T], cases: Iterator[Case]) -> Attempt[Case, T]:
-        if not pipes:
-            return (yield from _attempt_on_cores(job, workers, crew, cases))
-        if suspects := (yield from _attempt_through(pipes, job, cases)):
-            end_copies()
-        return suspects
-
-    try:
-        for _ in range(workers):
-            ours, theirs = context.Pipe()
-            with theirs:
-                (copy := context.Process(target=_serve, args=(theirs, *_lifeline()))).start()
-            pipes.append(ours)
-            copies.append(copy)
-        yield lambda job, cases: _blaming(functools.partial(attempt, job), cases)
-    finally:
-        end_copies()
 
 
 def core_count() -> int:
@@ -148,37 +111,6 @@ def _attempt_on_cores(
 
 def _numbered(job: Callable[[Case], T], number: int, case: Case) -> tuple[int, T]:
     return number, job(case)
-
-
-def _attempt_through(
-    pipes: list[Any], job: Callable[[Case], T], cases: Iterator[Case]
-) -> Attempt[Case, T]:
-    under_way: dict[Any, Case] = {}
-
-    def occupy(pipe: Connection) -> None:
-        for case in itertools.islice(cases, 1):
-            under_way[pipe] = case
-            with suppress(OSError):  # reading from it will fail too
-                pipe.send((job, case))
-
-    for pipe in pipes:
-        occupy(pipe)
-    with suppress(EOFError, OSError):
-        while under_way:
-            pipe = connection.wait(under_way)[0]
-            result, case = pipe.recv(), under_way.pop(pipe)
-            occupy(pipe)
-            yield case, result
-    return list(under_way.values())
-
-
-def _serve(pipe: Connection, lifeline: Connection, parents_end: Connection) -> None:
-    parents_end.close()
-    _follow(lifeline, "")
-    with threadpool_limits(1), suppress(Exception):
-        while True:
-            job, case = pipe.recv()
-            pipe.send(job(case))
 
 
 def _attempt_on_cluster(

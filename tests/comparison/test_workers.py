@@ -116,33 +116,6 @@ def test_after_ctrl_c_and_a_kill_the_same_command_does_only_what_is_missing(star
     assert_same_as_one_worker()
 
 
-FORKING = """
-import os, signal, time
-from gym_features.experiments.runner import forked_pool
-
-def job(case):
-    return os._exit(1) if case == "die" else os.getpid()
-
-with forked_pool(2, "crew") as pool:
-    print(*{pid for _, pid in pool(job, range(6))})
-    print(*sorted(f"{case}:{bool(pid)}" for case, pid in pool(job, ["a", "die", "b", "c"])))
-with forked_pool(2, "crew") as pool:
-    print(*{pid for _, pid in pool(job, range(2))}, flush=True)
-    next(pool(time.sleep, [1000, 0]))
-    os.kill(os.getpid(), signal.SIGKILL)
-"""
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="only there are workers forked")
-def test_forked_workers_share_the_work_survive_a_death_and_end_with_their_parent(start):
-    Path("forking.py").write_text(FORKING)
-    output = start("forking", stderr=subprocess.DEVNULL).stdout
-    first, outcomes, last = (output.readline().split() for _ in range(3))
-    assert (len(first), outcomes) == (2, ["a:True", "b:True", "c:True", "die:False"])
-    wait_for(lambda: all(has_ended(int(pid)) for pid in [*first, *last]))
-
-
 def test_workers_leave_ctrl_c_to_the_command():
     ((_, handler),) = run_on_cores(signal.getsignal, [signal.SIGINT], workers=2)
     assert handler == signal.SIG_IGN

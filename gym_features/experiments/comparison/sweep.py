@@ -2,8 +2,6 @@
 
 import functools
 import math
-import sys
-import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,10 +17,9 @@ from gym_features.experiments.comparison.worker import (
     HAND_IN_SECONDS,
     Batch,
     lost_run,
-    needs_only_us,
     run_batch,
 )
-from gym_features.experiments.runner import Pool, forked_pool, run_on_cluster, run_on_cores
+from gym_features.experiments.runner import Pool, run_on_cluster, run_on_cores
 from gym_features.lazy import import_optional
 
 _LARGEST_BATCH = 200
@@ -102,11 +99,7 @@ def open_pool(experiment: Experiment, workers: int, scheduler: Any) -> Iterator[
     crew = uuid.uuid4().hex  # old workers would have the user's code as it was then
     if scheduler is None:
         crew = str(Path.cwd()) if all(setup.is_stock for setup in setups) else crew
-        if workers > 1 and _may_fork() and all(map(needs_only_us, setups)):
-            with forked_pool(workers, crew) as pool:
-                yield pool
-        else:
-            yield functools.partial(run_on_cores, workers=workers, crew=crew)
+        yield functools.partial(run_on_cores, workers=workers, crew=crew)
         return
     with _connected(scheduler) as client:
         for name in filter(is_users, {name for setup in setups for name in setup.code}):
@@ -115,10 +108,6 @@ def open_pool(experiment: Experiment, workers: int, scheduler: Any) -> Iterator[
         if not client.nthreads():
             warnings.warn("The scheduler has no workers yet. Waiting for them.", stacklevel=1)
         yield functools.partial(run_on_cluster, client=client, crew=crew)
-
-
-def _may_fork() -> bool:
-    return sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules
 
 
 def _connected(scheduler: Any) -> Any:

@@ -73,11 +73,6 @@ def check_setup(setup: Setup) -> None:
         bench.build(0, Progress(setup), cleanup)
 
 
-def needs_only_us(setup: Setup) -> bool:
-    """Whether its runs use no code but ours and that of Gymnasium's own simple tasks."""
-    return setup.is_stock and _is_forgetful(setup)
-
-
 def _is_forgetful(setup: Setup) -> bool:
     is_simple = setup.spec.is_stock and str(setup.spec.value.entry_point).startswith(_FORGETFUL)
     return is_simple and contenders.is_linear(setup.described["agent"].value)

@@ -17,7 +17,7 @@ class NetworkDiverged(Diverged):
         FloatingPointError.__init__(
             self,
             "The network diverged: its values are no longer finite. Lower learning_rate, or scale "
-            "down the rewards and observations."
+            "down the rewards and observations.",
         )
 
 
