@@ -220,9 +220,9 @@ def test_three_rounds_of_50_steps_are_150_labels(lengths):
         )
     assert sizes == pytest.approx([50, 100, 150] * 2, abs=len(lengths or [1]) - 1)
     # Episodes that ran across rounds are still stored whole and in order.
-    counts = agent._data.observations[:, 1]
-    assert np.array_equal(np.diff(counts) == 1, np.diff(agent._data.episodes) == 0)
-    assert np.array_equal(agent._data.actions[:, 0], counts % 3)
+    counts = agent.labelled.observations[:, 1]
+    assert np.array_equal(np.diff(counts) == 1, np.diff(agent.labelled.episodes) == 0)
+    assert np.array_equal(agent.labelled.actions[:, 0], counts % 3)
     assert set(agent.episode_lengths) == set(lengths or [5])
 
 
@@ -235,7 +235,7 @@ def test_the_expert_drives_as_the_schedule_says(mixing, shares):
     agent.policy.layers()[-1][1][:] = [100, 0, 0]  # the learner always takes action 0
     agent.learn(1500)
     assert np.mean(np.reshape(env.taken, (3, 500)) == 2, axis=1) == pytest.approx(shares, abs=0.06)
-    assert (agent._data.actions == 2).all()
+    assert (agent.labelled.actions == 2).all()
     assert np.array_equal(agent.episode_returns, np.reshape(env.taken, (-1, 5)).sum(1))
 
 
@@ -396,6 +396,14 @@ def test_a_file_of_the_first_format_still_opens():
     assert agent.n_labels == 40
 
 
+def test_a_masked_clone_of_the_first_format_acts_as_it_did():
+    agent, state = gf.load(Path(__file__).parents[1] / "fixtures" / "bc-masked-1.npz"), None
+    steps = {(0, 0.5, -0.5): -0.376886, (2, -0.3, 0.9): 0.512194, (1, 0.8, 0.1): 0.988848}
+    for (choice, *numbers), released in steps.items():
+        action, state = agent.predict((choice, np.float32(numbers)), state, deterministic=True)
+        assert action == pytest.approx([released], abs=1e-5)
+
+
 def test_files_that_do_not_fit_are_refused(tmp_path):
     path = tmp_path / "agent.npz"
     DAgger(Counter(), updates=1).learn(10).save(path)
@@ -511,7 +519,7 @@ def test_the_search_drops_an_appended_previous_action():
         return gf.PreviousAction(driving("CausalDriving", light="random"))
 
     env = gym.vector.SyncVectorEnv([make] * 10)
-    agent = BehaviorCloning(env, input_masks=True, updates=1000, seed=0).learn(15_000)
+    agent = BehaviorCloning(env, input_masks=True, updates=300, seed=0).learn(15_000)
     found = agent.search_mask(queries=100)
     assert found.mask[[0, 2, 3]].tolist() == [True, False, False]
     assert 50 < found.queries == agent.expert_queries - 15_000 <= 100

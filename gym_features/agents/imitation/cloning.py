@@ -4,7 +4,7 @@ loss = the mean over labelled rows of -log policy(action | observation)
 """
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
@@ -13,28 +13,31 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 
 from gym_features import checks, storage
-from gym_features.agents.demonstrations.data import (
-    Demonstrations,
-    as_demonstrations,
-    checked_starts,
-    starts_of,
-)
+from gym_features.agents.demonstrations.data import Demonstrations, as_demonstrations
 from gym_features.agents.demonstrations.experts import Expert, Teacher, no_labels
 from gym_features.agents.demonstrations.rollouts import Rollout, Scene
-from gym_features.agents.imitation import mask_search
+from gym_features.agents.imitation import saving
 from gym_features.agents.imitation.architecture import checked_architecture
 from gym_features.agents.imitation.inputs import input_names
-from gym_features.agents.imitation.labelled import Labelled
+from gym_features.agents.imitation.judges import (
+    FEWEST_CLONES,
+    ByAnswers,
+    ByReturn,
+    Judge,
+    Questions,
+)
+from gym_features.agents.imitation.labelled import NO_ROWS, Labelled, episode_numbers
 from gym_features.agents.imitation.lesson import Lesson, Watcher
-from gym_features.agents.imitation.mask_search import MaskSearch
+from gym_features.agents.imitation.mask_search import Clone, MaskSearch, search
 from gym_features.agents.imitation.policy import ClonedPolicy, State
+from gym_features.agents.imitation.suspects import suspects
 from gym_features.agents.imitation.training import Losses, Plan, train, train_autoencoder
 from gym_features.agents.keywords import naming_unknown
 from gym_features.agents.playing.logs import Log, Logger
 from gym_features.agents.playing.mask_memory import MaskMemory
 from gym_features.agents.playing.pacing import Timer, check_callback, progress_shown, wants_stop
 from gym_features.agents.playing.visits import Visits
-from gym_features.agents.registry import Registered, refuse_unknown
+from gym_features.agents.registry import Registered
 from gym_features.coders.checked_layout import CheckedLayout
 from gym_features.wrappers.interface import Interface
 
@@ -107,7 +110,7 @@ class BehaviorCloning(Registered, name="bc"):
     needs_menu = False
     usual_settings: ClassVar = {"steps": 20_000}
     _AGGREGATES = False  # whether `fit` keeps the earlier rows
-    _PROGRESS: ClassVar[tuple[str, ...]] = (*_LOSSES, *_COUNTS)  # saved as they are
+    PROGRESS: ClassVar[tuple[str, ...]] = (*_LOSSES, *_COUNTS)  # saved as they are
     # Settings that may change at any time.
     _CHECKS: ClassVar[dict[str, Callable[[str, Any], Any]]] = {
         "learning_rate": checks.positive,
@@ -129,7 +132,7 @@ class BehaviorCloning(Registered, name="bc"):
         self.observation_space = self.interface.observation_space
         self.action_space, self.coder = self.interface.action_space, self.interface.coder
         # `predict` draws from its own stream, so that using the agent changes nothing it learns.
-        self._rng, self._predict_rng = np.random.default_rng(self.seed).spawn(2)
+        self._rng, self._predict_rng = self.streams = np.random.default_rng(self.seed).spawn(2)
 
         observations = CheckedLayout(self.observation_space, "observation")
         actions = CheckedLayout(self.action_space, "action")
@@ -144,8 +147,8 @@ class BehaviorCloning(Registered, name="bc"):
         self.mask_memory = MaskMemory(self.observation_space, self.action_space)
         self.visits = Visits(self.interface)
         self._lesson: Lesson | None = None
-        self._episode_log = np.empty((0, 2))
-        self._data: Labelled | None = None
+        self.episode_log = np.empty((0, 2))
+        self.labelled = NO_ROWS
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "policy" in vars(self) and name in ("seed", *vars(self.policy.shape)):
@@ -171,10 +174,10 @@ class BehaviorCloning(Registered, name="bc"):
             shown = as_demonstrations(observations, actions, episode_starts)
             points = self._points(shown.observations)
             labels = self.policy.actions.checked(shown.actions)
-            episodes = self._episode_numbers(shown.episode_starts, len(points))
+            episodes = episode_numbers(shown.episode_starts, len(points), self.policy.remembers)
             if not self._AGGREGATES:
-                self._data = None
-            self._add(points.copy(), labels, episodes + self._next_episode())
+                self.labelled = NO_ROWS
+            self._add(points.copy(), labels, episodes + self.labelled.next_episode)
             if self.coder is None:
                 self.visits.add(points)
         self._lesson = None
@@ -208,13 +211,13 @@ class BehaviorCloning(Registered, name="bc"):
         log = Log(logger, self, total, lambda: {"train/loss": self.training_loss})
         watcher = Watcher(partial(wants_stop, callback, self), Timer(callback_seconds))
         if total == 0:
-            return self.fit() if self._data and self._data.held_out.any() else self
+            return self.fit() if self.labelled.held_out.any() else self
         lesson, self._lesson = self._lesson, None
         if lesson is None or not lesson.can_go_on(self.env, self.expert):
             lesson = self._new_lesson(self._own_env())
         back_to_trained = self._checkpoint()
         if lesson.unfinished:  # that round goes on, as if it had not been trained on
-            back_to_round, self._data = lesson.unfinished
+            back_to_round, self.labelled = lesson.unfinished
             back_to_round()
         first, bar = self.num_timesteps, progress_shown(progress_bar, total, "Learning")
 
@@ -229,8 +232,8 @@ class BehaviorCloning(Registered, name="bc"):
                     done = self.num_timesteps - first
                     self._record(lesson, end, end == first + total, watcher)
                     is_whole &= self.num_timesteps >= end
-                    lesson.unfinished = None if is_whole else (self._checkpoint(), self._data)
-                    if self._rows.held_out.any():  # some labels are new
+                    lesson.unfinished = None if is_whole else (self._checkpoint(), self.labelled)
+                    if self.labelled.held_out.any():  # some labels are new
                         self._train(partial(progress, done))
                     back_to_trained = self._checkpoint()
                     show(self.num_timesteps - first)
@@ -273,13 +276,11 @@ class BehaviorCloning(Registered, name="bc"):
             raise ValueError("A linear clone has no hidden layers to pretrain. Give net_arch.")
         if len(points := self._points(observations)) == 0:
             raise ValueError("There are no observations to pretrain on.")
-        episodes = self._episode_numbers(episode_starts, len(points))
+        episodes = episode_numbers(episode_starts, len(points), self.policy.remembers)
         updates = self.updates if updates is None else checks.whole_number("updates", updates)
         blank = np.full((len(points), self.policy.actions.size), np.nan)
-        data, plan = (
-            Labelled.of(points, blank, episodes, self.policy.actions),
-            self._plan(len(points), updates),
-        )
+        data = Labelled.of(points, blank, episodes, self.policy.actions)
+        plan = self._plan(len(points), updates)
         self._lesson = None
         self.reconstruction_loss = train_autoencoder(self.policy, data, plan, corruption, self._rng)
         return self
@@ -307,25 +308,21 @@ class BehaviorCloning(Registered, name="bc"):
         if env is not None:
             self.interface.check(env)
         env = self._own_env() if env is None else env
-        episodes = checks.whole_number("episodes", episodes, low=mask_search.FEWEST_CLONES)
+        episodes = checks.whole_number("episodes", episodes, low=FEWEST_CLONES)
         candidates = checks.whole_number("candidates", candidates)
-        policy, data, before, self._lesson = self.policy, self._rows, self.expert_queries, None
+        policy, data, before, self._lesson = self.policy, self.labelled, self.expert_queries, None
         # A new clone has no earlier rounds to build on.
         plan = self._plan(self.n_labels, self.updates and self.updates * (1 + self._AGGREGATES))
-        judge: mask_search.Judge = mask_search.ByReturn(env, episodes, self._draw_seed())
+        judge: Judge = ByReturn(env, episodes, self._draw_seed())
         if queries is not None:
             queries, lesson = checks.whole_number("queries", queries), self._new_lesson(env)
-            questions = mask_search.Questions(lesson, queries, self._rng)
+            questions = Questions(lesson, queries, self._rng)
             with self._keeping_labels(lesson):
                 lesson.rollout.drive(questions.drive, steps=2**62, until=lambda: not questions.left)
-            judge = mask_search.ByAnswers(self._rows, lesson.first_episode, plan)
-        suspects = mask_search.suspects(
-            policy, data, Rollout(env, self._draw_seed()), candidates, self._rng
-        )
-        own = mask_search.Clone(
-            policy, Losses(cast(float, self.training_loss), self.validation_loss)
-        )
-        found, clone = mask_search.search(own, data, plan, judge, suspects, self._draw_seed())
+            judge = ByAnswers(self.labelled, lesson.first_episode, plan)
+        sets = suspects(policy, data, Rollout(env, self._draw_seed()), candidates, self._rng)
+        own = Clone(policy, Losses(cast(float, self.training_loss), self.validation_loss))
+        found, clone = search(own, data, plan, judge, sets, self._draw_seed())
         if clone is not own:
             policy.restore(clone.policy.arrays())
             vars(self).update(clone.losses._asdict(), reconstruction_loss=None)
@@ -371,27 +368,24 @@ class BehaviorCloning(Registered, name="bc"):
     @property
     def n_labels(self) -> int:
         """How many labelled rows the agent holds."""
-        return 0 if self._data is None else int(self._data.answered.sum())
+        return self.labelled.n_labels
 
     @property
     def episode_returns(self) -> np.ndarray:
         """The return of each episode that ended during `learn`, whoever drove."""
-        return self._episode_log[:, 0].copy()
+        return self.episode_log[:, 0].copy()
 
     @property
     def episode_lengths(self) -> np.ndarray:
         """The length of each of those episodes."""
-        return self._episode_log[:, 1].astype(int)
+        return self.episode_log[:, 1].astype(int)
 
     @property
     def demonstrations(self) -> Demonstrations:
         """The labels that the agent holds. An episode is cut wherever a step has none."""
         if not self.n_labels:
             raise ValueError("The agent holds no labels yet: use `fit` or `learn`.")
-        data, policy = self._rows, self.policy
-        starts = starts_of(data.episodes)
-        steps = policy.observations.batch(data.observations), policy.actions.batch(data.actions)
-        return Demonstrations(*steps, None if starts.all() else starts)[data.answered]
+        return self.labelled.shown(self.policy.observations, self.policy.actions)
 
     def wrap(self, env: Any) -> Any:
         """A raw environment, single or vector, coded as this agent's was."""
@@ -403,20 +397,7 @@ class BehaviorCloning(Registered, name="bc"):
 
     def save(self, path: storage.PathLike) -> None:
         """Write the agent and its labels as arrays and JSON. The expert is not saved."""
-        header = {
-            "agent": type(self).__name__,
-            "name": self.agent_name,
-            **self.interface.settings(),
-            "settings": self.settings(),
-            "progress": {name: getattr(self, name) for name in self._PROGRESS},
-            "streams": [rng.bit_generator.state for rng in (self._rng, self._predict_rng)],
-        }
-        arrays = self.policy.arrays() | self.visits.saved(self) | {"episode_log": self._episode_log}
-        if self.mask_memory.has_masks:
-            arrays["seen_masks"] = self.mask_memory.seen
-        if self._data is not None:
-            arrays |= {f"labelled.{name}": array for name, array in self._data._asdict().items()}
-        storage.write_agent(path, header, arrays)
+        saving.save(self, path)
 
     @classmethod
     def load(
@@ -430,34 +411,7 @@ class BehaviorCloning(Registered, name="bc"):
             expert: The expert to go on learning from.
             settings: Arguments of the constructor to change. They must keep the network's shape.
         """
-        header, arrays = storage.read_agent(path)
-        if header.get("agent") != cls.__name__:
-            raise ValueError(
-                f"{path} holds {header.get('agent')}, not {cls.__name__}. Use gf.load(path)."
-            )
-        with storage.reading(path):
-            agent = cls(Interface.from_settings(header), expert, **header["settings"])
-            vars(agent).update({name: header["progress"][name] for name in cls._PROGRESS})
-            for rng, state in zip((agent._rng, agent._predict_rng), header["streams"], strict=True):
-                rng.bit_generator.state = state
-            if header["version"] == 1:
-                arrays = _from_format_1(arrays, agent)
-            agent.policy.restore(arrays)
-            agent.visits.restore(arrays)
-            agent._episode_log = arrays["episode_log"].reshape(-1, 2)
-            agent.mask_memory.seen[...] = arrays.get("seen_masks", 0)
-            if "labelled.episodes" in arrays:
-                columns = (arrays[f"labelled.{name}"] for name in Labelled._fields)
-                agent._data = Labelled(*columns).checked(
-                    agent.policy.observations, agent.policy.actions
-                )
-        refuse_unknown(cls.__name__, settings, known := agent.settings())
-        for name, value in settings.items():
-            if checks.plain(value) != known[name]:
-                setattr(agent, name, value)
-        if env is not None:
-            agent.env, agent.interface = env, agent.interface.moved_to(env)
-        return agent
+        return saving.load(cls, path, env, expert, settings)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts new episodes, as a loaded agent does."""
@@ -475,7 +429,7 @@ class BehaviorCloning(Registered, name="bc"):
         return lesson.teacher.drive(lesson.rollout, members)
 
     def _new_lesson(self, env: Any) -> Lesson:
-        return Lesson(env, self.expert, self.policy, self._draw_seed(), self._next_episode())
+        return Lesson(env, self.expert, self.policy, self._draw_seed(), self.labelled.next_episode)
 
     def _record(self, lesson: Lesson, end: int, exact: bool, watcher: Watcher) -> None:
         """Take steps until there have been `end`, or the expert may be asked no more."""
@@ -510,24 +464,16 @@ class BehaviorCloning(Registered, name="bc"):
                 self._add(steps.observations, steps.labels, steps.episodes + lesson.first_episode)
                 if self.is_learning:
                     self.num_timesteps += len(steps.labels)
-                    self._episode_log = np.concatenate([self._episode_log, steps.finished])
+                    self.episode_log = np.concatenate([self.episode_log, steps.finished])
 
     def _add(self, observations: np.ndarray, labels: np.ndarray, episodes: np.ndarray) -> None:
         added = Labelled.of(observations, labels, episodes, self.policy.actions)
-        self._data = added if self._data is None else self._data.joined(added)
-
-    @property
-    def _rows(self) -> Labelled:
-        assert self._data is not None
-        return self._data
-
-    def _next_episode(self) -> int:
-        return 0 if self._data is None else int(self._data.episodes[-1]) + 1
+        self.labelled = self.labelled.joined(added)
 
     def _checkpoint(self) -> Callable[[], None]:
         """A function that takes back any training from now on. The labels stay."""
         weights = {name: array.copy() for name, array in self.policy.arrays().items()}
-        progress = {name: getattr(self, name) for name in self._PROGRESS if name not in _COUNTS}
+        progress = {name: getattr(self, name) for name in self.PROGRESS if name not in _COUNTS}
         stream = self._rng.bit_generator.state
 
         def go_back() -> None:
@@ -539,14 +485,14 @@ class BehaviorCloning(Registered, name="bc"):
 
     def _train(self, show: Callable[[float], None] | None = None) -> None:
         """A copy is trained, so that the agent is whole at every moment."""
-        data, plan = self._rows, self._plan(self.n_labels, self.updates)
+        data, plan = self.labelled, self._plan(self.n_labels, self.updates)
         draft = copy.copy(self.policy)
         # Pretrained layers keep the scales that they were trained with.
         rescales = self.reconstruction_loss is None
         losses = train(draft, data, plan, self._rng, show, rescales)
         self.policy.restore(draft.arrays())
         vars(self).update(losses._asdict())
-        self._data = data._replace(held_out=np.zeros_like(data.held_out))
+        self.labelled = data._replace(held_out=np.zeros_like(data.held_out))
 
     def _plan(self, rows: int, updates: int | None) -> Plan:
         return Plan(
@@ -582,29 +528,3 @@ class BehaviorCloning(Registered, name="bc"):
                 f"{error} The agent takes coded observations: pass raw ones through "
                 "agent.coder.encode."
             ) from None
-
-    def _episode_numbers(self, episode_starts: Any, rows: int) -> np.ndarray:
-        if episode_starts is None:
-            if self.policy.remembers:
-                raise ValueError(
-                    "With history or an LSTM, the rows must be in order and say where episodes "
-                    "start. Give episode_starts=, or whole trajectories."
-                )
-            return np.arange(rows)
-        if len(starts := checked_starts(episode_starts)) != rows:
-            raise ValueError(f"There are {len(starts):,} episode_starts for {rows:,} observations.")
-        return np.cumsum(starts)
-
-
-def _from_format_1(old: Mapping[str, np.ndarray], agent: BehaviorCloning) -> dict[str, np.ndarray]:
-    """Every row had a label, and with `input_masks` the mask was an input too."""
-    arrays, mask = dict(old), old["mask"]
-    if "labelled.episodes" in old:
-        arrays["labelled.answered"] = np.ones(len(old["labelled.episodes"]), bool)
-    if "head.log_spread" in old:
-        arrays["head.std"] = np.exp(old["head.log_spread"]) + agent.min_std
-    if agent.input_masks:
-        rows = agent.history * len(agent.policy.inputs.numeric) + np.arange(len(mask))
-        arrays["encoder.0.bias"] = old["encoder.0.bias"] + mask @ old["encoder.0.weight"][rows]
-        arrays["encoder.0.weight"] = np.delete(old["encoder.0.weight"], rows, axis=0)
-    return arrays

@@ -33,8 +33,8 @@ class DAgger(BehaviorCloning, name="dagger"):
     drives all other steps. An earlier `fit` counts as round 0.
 
     Args:
-        ask: "always" asks the expert at every step. "unsure" asks only where clones of other
-            samples of the labels disagree with the learner.
+        ask: "always" asks the expert at every step. "unsure" asks now and then, where the
+            observation is beyond those labelled, or clones of half the labels would act otherwise.
         label_budget: `learn` trains and stops once `expert_queries` has reached this.
         steps_per_round: The steps between two trainings. The default is half the steps so far, and
             at least 300.
@@ -53,7 +53,7 @@ class DAgger(BehaviorCloning, name="dagger"):
     updates: int | None = 500
 
     _AGGREGATES = True
-    _PROGRESS = (*BehaviorCloning._PROGRESS, "rounds")
+    PROGRESS = (*BehaviorCloning.PROGRESS, "rounds")
     _CHECKS: ClassVar = BehaviorCloning._CHECKS | {
         "ask": partial(checks.one_of, choices=("always", "unsure")),
         "label_budget": checks.whole_number,
@@ -81,7 +81,8 @@ class DAgger(BehaviorCloning, name="dagger"):
             chances = self._doubt(lesson).chances(scene, actions)[members]
             asked = np.flatnonzero((self._rng.random(len(members)) < chances) | (scene.count == 0))
         asked = asked[: int(min(len(asked), self._may_ask(lesson)))]
-        labels = teacher.labels(scene, members[asked], sparing=len(asked) < len(members))
+        sparing = self.ask == "unsure" or len(asked) < len(members)
+        labels = teacher.labels(scene, members[asked], sparing)
         if share := 1 if teacher.takes_over else self.expert_share:
             drives = answered(labels) & (self._rng.random(len(asked)) < share)
             actions[members[asked[drives]]] = labels[drives]
@@ -90,7 +91,7 @@ class DAgger(BehaviorCloning, name="dagger"):
     def _doubt(self, lesson: Lesson) -> Doubt:
         doubt = lesson.doubt = lesson.doubt or Doubt(self.policy, self._rng)
         if doubt.round != self.rounds:
-            doubt.catch_up(self._rows, self._plan(self.n_labels, self.updates), self._rng)
+            doubt.catch_up(self.labelled, self._plan(self.n_labels, self.updates), self._rng)
             doubt.round = self.rounds
         return doubt
 

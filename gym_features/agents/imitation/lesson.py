@@ -31,7 +31,7 @@ class Lesson:
     ) -> None:
         self.rollout, self.teacher = Rollout(env, seed), Teacher(expert, env)
         self.learner, self.first_episode = Follower(policy), first_episode
-        self.unfinished: tuple[Callable[[], None], Labelled | None] | None = None
+        self.unfinished: tuple[Callable[[], None], Labelled] | None = None
         self._expert = expert
         self.doubt: Doubt | None = None
 

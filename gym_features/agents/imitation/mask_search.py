@@ -6,29 +6,19 @@ Suspect inputs are left out of real clones, which then drive against clones that
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from gym_features.agents.demonstrations.experts import no_labels
-from gym_features.agents.demonstrations.rollouts import Rollout, Scene
-from gym_features.agents.imitation.batches import Batches
+from gym_features.agents.imitation.judges import CLONES, FEWEST_CLONES, Judge
 from gym_features.agents.imitation.labelled import Labelled
-from gym_features.agents.imitation.lesson import Lesson
-from gym_features.agents.imitation.policy import ClonedPolicy, Follower
+from gym_features.agents.imitation.policy import ClonedPolicy
 from gym_features.agents.imitation.training import Losses, Plan, train
 
-# A comparison is looked at after these numbers of clones. A gain needs at least `FEWEST_CLONES`.
-CLONES, FEWEST_CLONES = (1, 2, 3, 4, 6, 8, 12, 16), 3
-FIRST_EPISODES, FINAL_EPISODES, FINALISTS = 4, 16, 4
+FINALISTS = 4
 # For the first suspect: the chance at each look of taking luck for a gain, and by how many
 # standard errors a worthwhile gain must be out of reach. The nth suspect gets 1/n of each.
 RISK, PATIENCE = 0.02, 2.0
-STEPS_PER_QUERY = 20
-RANDOM_STEPS, LAGS = 1000, 3
-# Inputs are suspect together if actions explain more than one of these shares of their variance.
-LEVELS = 0.95, 0.8, 0.6, 0.4
-_MOST_ROWS, _MOST_VALUES = 4096, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,91 +57,6 @@ class MaskSearch:
             f"Dropped inputs: {', '.join(dropped) or 'none'}. Tried {len(self.masks)} masks, "
             f"with {self.queries:,} expert queries."
         )
-
-
-class Judge(Protocol):
-    """Scores the clone of a trial on a range of cases. Higher is better.
-
-    Attributes:
-        looks: How many clones, and how many cases for each, a comparison has at each look.
-        final_cases: On how many cases the best clone is chosen.
-        repeats_cases: Whether every trial has the same cases, whose luck then never averages out.
-        worthwhile: The least gain that is worth pursuing, as a share of the score.
-    """
-
-    looks: list[tuple[int, int]]
-    final_cases: int
-    repeats_cases: bool
-    worthwhile: float
-
-    def scores(self, policy: ClonedPolicy, trial: int, cases: range) -> np.ndarray: ...
-
-
-class ByReturn:
-    """The cases are episodes. Each trial has its own, which start alike for every mask."""
-
-    repeats_cases, worthwhile = False, 0.03
-
-    def __init__(self, env: Any, episodes: int, seed: int) -> None:
-        self._env, self._seed = env, seed
-        each = min(max(FIRST_EPISODES, Scene(env).size), episodes // FEWEST_CLONES)
-        self.looks = [(clones, each) for clones in CLONES if clones * each <= episodes]
-        clones, self.final_cases = self.looks[-1][0], min(max(FINAL_EPISODES, each), episodes)
-        while each < episodes // clones:
-            each = min(2 * each, episodes // clones)
-            self.looks.append((clones, each))
-
-    def scores(self, policy: ClonedPolicy, trial: int, cases: range) -> np.ndarray:
-        seed = np.random.default_rng([self._seed, trial, cases.start]).integers(2**31)
-        rollout, learner = Rollout(self._env, int(seed)), Follower(policy)
-        rollout.drive(lambda scene, members: (members, learner.actions(scene)), episodes=len(cases))
-        steps = rollout.take()
-        return np.bincount(steps.episodes, steps.rewards)
-
-
-class Questions:
-    """Lets the learner drive, takes a random action now and then, and asks about the next state.
-
-    Under any competent driver, an effect of the last action predicts the next label. Only such an
-    intervention cuts that tie.
-    """
-
-    def __init__(self, lesson: Lesson, queries: int, rng: np.random.Generator) -> None:
-        self._lesson, self.left, self._rng = lesson, queries, rng
-        self._was_random = np.zeros(lesson.rollout.size, bool)
-
-    def drive(self, scene: Scene, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        lesson, rng = self._lesson, self._rng
-        asked = np.flatnonzero(self._was_random[members])[: self.left]
-        self.left -= len(asked)
-        labels = lesson.teacher.labels(scene, members[asked], sparing=True)
-        actions = lesson.learner.actions(scene)
-        self._was_random = chosen = rng.random(scene.size) < 1 / STEPS_PER_QUERY
-        if chosen.any():
-            actions[chosen] = _random_actions(lesson.learner.policy, scene, rng)[chosen]
-        return scene.spread(labels, asked, len(members)), actions
-
-
-class ByAnswers:
-    """The cases are the labels from episode `first` on. A score is minus the distance from one."""
-
-    repeats_cases, worthwhile = True, 0.1
-
-    def __init__(self, data: Labelled, first: int, plan: Plan) -> None:
-        self._data = Labelled(*(column[data.episodes >= first] for column in data))
-        self._sizes = plan.batch_size, plan.sequence_length
-        if not (labels := int(self._data.answered.sum())):
-            raise no_labels()
-        self.looks = [(clones, labels) for clones in CLONES if clones <= 8]
-        self.final_cases = labels
-
-    def scores(self, policy: ClonedPolicy, trial: int, cases: range) -> np.ndarray:
-        data, scores = self._data, np.zeros(len(self._data.episodes))
-        with policy.threads():
-            for rows, outputs, _ in Batches(policy, data, *self._sizes).in_order(data.answered):
-                actions = policy.to_actions(policy.head.act(outputs, None, None))
-                scores[rows] = -policy.distances(actions, data.actions[rows])
-        return scores[data.answered]
 
 
 class Clone(NamedTuple):
@@ -243,53 +148,3 @@ def _standard_error(gains: np.ndarray, repeats_cases: bool) -> float:
     if repeats_cases:
         return np.sqrt(of_clones + gains.mean(axis=0).var() / max(cases - 1, 1))
     return np.sqrt(max(of_clones, gains.var() / max(gains.size - 1, 1)))
-
-
-def suspects(
-    policy: ClonedPolicy, data: Labelled, rollout: Rollout, most: int, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """Up to `most` sets of inputs that may mislead, as flags, from the most suspect on.
-
-    Such an input either echoes earlier actions, even random ones, or gives the label away in the
-    demonstrations. Inputs that do so equally stand in for one another, so they go together first.
-    """
-
-    def drive(scene: Scene, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        actions = _random_actions(policy, scene, rng)
-        return actions[members], actions
-
-    rollout.drive(drive, steps=RANDOM_STEPS)
-    steps, echo = rollout.take(), np.zeros(policy.observations.size)
-    for lag in range(1, LAGS + 1):
-        rows = np.flatnonzero(steps.episodes[lag:] == steps.episodes[:-lag])
-        echo = np.maximum(echo, _explained(steps.observations[rows + lag], steps.labels[rows]))
-    rows = rng.permutation(np.flatnonzero(data.answered))[:_MOST_ROWS]
-    leak, columns = _explained(data.observations[rows], data.actions[rows]), np.arange(len(echo))
-    sets = [shares > level for shares in (echo, leak) for level in LEVELS]
-    order = np.argsort(-np.maximum(echo, leak), kind="stable")
-    distinct = {flags.tobytes(): flags for flags in sets if flags.any() and not flags.all()}
-    return [*distinct.values(), *(columns == column for column in order[:most])][:most]
-
-
-def _explained(inputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """The share of each input's variance that a linear function of the actions explains.
-
-    An action's dimension that takes only a few values counts as one-hot.
-    """
-    parts = [np.ones((len(actions), 1))]
-    for column in actions.T[..., None]:
-        values = np.unique(column)
-        parts.append(column == values if len(values) <= _MOST_VALUES else column)
-    design, inputs = np.hstack(parts), inputs.astype(float)
-    if len(design) <= design.shape[1]:
-        return np.zeros(inputs.shape[1])
-    inputs -= inputs[0]  # so that a constant is exactly 0
-    left = (inputs - design @ np.linalg.lstsq(design, inputs, rcond=None)[0]).var(axis=0)
-    total = inputs.var(axis=0)
-    return 1 - np.divide(left, total, out=np.ones_like(left), where=total > 0)
-
-
-def _random_actions(policy: ClonedPolicy, scene: Scene, rng: np.random.Generator) -> np.ndarray:
-    if policy.continuous:
-        return policy.to_actions(rng.uniform(-1, 1, (scene.size, scene.actions.size)))
-    return scene.legal_actions(rng)

@@ -129,6 +129,12 @@ class ClonedPolicy:
         self._to_actions(actions)
         return (actions if dtype.kind == "f" else np.rint(actions)).astype(dtype)
 
+    def random_actions(self, scene: Scene, rng: np.random.Generator) -> np.ndarray:
+        """A legal action for each member."""
+        if self.continuous:
+            return self.to_actions(rng.uniform(-1, 1, (scene.size, self.actions.size)))
+        return scene.legal_actions(rng)
+
     def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Between rows of actions: the mean difference in units, or the share of other choices."""
         if self.continuous:
