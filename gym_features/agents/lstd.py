@@ -44,13 +44,14 @@ class LSTD(Traced, PredictionAgent, name="lstd"):
         z = agent.traces
         z.add(t.features)
         z.scale(t.ratio)
-        for entry in z.non_zero:
-            row = agent.A[entry.weight]
+        for entry, strength in enumerate(z.non_zero.values):
+            weight = z.non_zero.rows[entry]
+            row = agent.A[weight]
             for active, x in enumerate(t.features.values):
-                row[t.features.rows[active]] += entry.strength * x
+                row[t.features.rows[active]] += strength * x
             for active, x in enumerate(t.next.values):
-                row[t.next.rows[active]] -= entry.strength * agent.gamma * x
-            agent.b[entry.weight] += entry.strength * t.reward
+                row[t.next.rows[active]] -= strength * agent.gamma * x
+            agent.b[weight] += strength * t.reward
         z.fade()
 
     def settle(self) -> None:

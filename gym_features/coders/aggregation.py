@@ -36,6 +36,9 @@ class Bins(NamedTuple):
     def active_count(self, count: int) -> int:
         return 1
 
+    def is_binary(self) -> bool:
+        return True
+
 
 class AggregationCoder(Coder):
     """Groups observations into the cells of a grid, numbered row-major.

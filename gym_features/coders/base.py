@@ -213,8 +213,14 @@ class Coder:
 
 @optional_method
 def active_count(self: Any, count: int) -> int:
-    """`count`, which `activate` returned. A coder that always gives 1 says so, and loops vanish."""
+    """`count`, which `activate` returned. Loops unroll for a coder that gives a constant."""
     return count
+
+
+@optional_method
+def is_binary(self: Any) -> bool:
+    """A coder that never writes to `values` says so, and its agents do not read them."""
+    return False
 
 
 def check_feature_count(count: float, what: str, cure: str, limit: int = MAX_FEATURES) -> None:

@@ -30,6 +30,9 @@ class OneHots(NamedTuple):
             start += dimension.last - dimension.first + 1
         return len(self.dimensions)
 
+    def is_binary(self) -> bool:
+        return True
+
 
 @compiled
 class JointIndex(NamedTuple):
@@ -45,6 +48,9 @@ class JointIndex(NamedTuple):
 
     def active_count(self, count: int) -> int:
         return 1
+
+    def is_binary(self) -> bool:
+        return True
 
 
 class OneHotCoder(Coder):

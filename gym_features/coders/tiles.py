@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from gym_features.coders.base import (
     check_feature_count,
 )
 from gym_features.coders.scaling import Ranges, Scaler
-from gym_features.jit import compiled, records
+from gym_features.jit import compiled, fixed_length, records, tail
+from gym_features.jit.lanes import LANES, add_cells
 from gym_features.jit.randomness import scramble
 
 # With `tiles` left out, a tiling keeps to this many slots, so that a dense network stays usable.
@@ -37,27 +39,43 @@ class Tilings(NamedTuple):
     offsets: np.ndarray  # by axis and tiling
     starts: np.ndarray  # each tiling's first feature
     hash_slots: np.ndarray  # each tiling's number of slots if hashed, else empty
+    dimensions: Sized = ()  # only `_OneBlock` needs them
 
     def activate(self, point: np.ndarray, rows: np.ndarray, values: np.ndarray) -> int:
-        count = len(self.starts)
-        for tiling in range(count):
-            rows[tiling] = self.starts[tiling]
         for index in range(len(self.axes)):
-            axis = self.axes[index]
+            axis, offsets = self.axes[index], self.offsets[index]
             scaled = self.scaler.unit(point, axis.dimension) * axis.tiles
             cells, stride = axis.cells, axis.stride
-            group_rows, offsets = rows[axis.first_tiling :], self.offsets[index]
-            if cells > axis.tiles:
-                for tiling in range(len(offsets)):
-                    group_rows[tiling] += ROW(int(scaled + offsets[tiling]) * stride)
-            else:  # periodic: the cell past the end is the first one
-                for tiling in range(len(offsets)):
-                    cell = int(scaled + offsets[tiling])
-                    group_rows[tiling] += ROW((cell if cell < cells else 0) * stride)
+            own = tail(rows, axis.first_tiling)
+            base = tail(self.starts, axis.first_tiling) if axis.is_first else own
+            for start in range(0, axis.in_blocks, LANES):
+                add_cells(own, base, offsets, start, scaled, cells, stride)
+            for tiling in range(axis.in_blocks, ROW(len(offsets))):
+                cell = int(scaled + offsets[tiling])
+                # In a periodic dimension, the cell past the end is the first one.
+                own[tiling] = ROW(base[tiling] + (cell if cell < cells else 0) * stride)
         for tiling in range(len(self.hash_slots)):
             hashed = np.int64(scramble(np.uint64(rows[tiling])) >> np.uint64(32))
             rows[tiling] = self.starts[tiling] + (hashed * self.hash_slots[tiling] >> 32)
-        return count
+        return len(self.starts)
+
+    def is_binary(self) -> bool:
+        return True
+
+
+@compiled
+class _OneBlock(Tilings):
+    """The default: 8 tilings of all dimensions, unhashed. With constant counts, no loop is left."""
+
+    def activate(self, point: np.ndarray, rows: np.ndarray, values: np.ndarray) -> int:
+        for index in range(len(self.dimensions)):
+            axis, base = self.axes[index], rows if index else self.starts
+            scaled = self.scaler.unit(point, index) * axis.tiles
+            add_cells(rows, base, self.offsets[index], 0, scaled, axis.cells, axis.stride)
+        return LANES
+
+    def active_count(self, count: int) -> int:
+        return LANES
 
 
 class TileCoder(Coder):
@@ -128,9 +146,11 @@ class TileCoder(Coder):
             ranges.scaler,
             self._axes(cells),
             self._axis_offsets(offsets),
-            starts=np.cumsum(slots) - slots,
+            starts=(np.cumsum(slots) - slots).astype(ROW),
             hash_slots=slots if self.hash_size else slots[:0],
         )
+        if count == LANES and self.groups == _checked_groups(ranges, None) and not self.hash_size:
+            kernel = _OneBlock(*kernel[:-1], fixed_length(ranges.layout.size))
         arguments = {
             **ranges.given,
             "tilings": self.tilings,
@@ -174,9 +194,18 @@ class TileCoder(Coder):
                 numbers = np.arange(1, len(group) + 1, dtype=np.uint64)
                 strides = (scramble(numbers).view(np.int64) | 1).tolist()  # type: ignore
             for d, stride in zip(group, strides, strict=True):
-                rows.append((d, self.tiles[d], cells[d], stride, number * self.tilings))
+                in_blocks = self.tilings // LANES * LANES if cells[d] < 2**30 else 0
+                place = number * self.tilings, d == group[0], in_blocks
+                rows.append((d, self.tiles[d], cells[d], stride, *place))
         axes = records(
-            len(rows), dimension=ROW, tiles=float, cells=int, stride=int, first_tiling=ROW
+            len(rows),
+            dimension=ROW,
+            tiles=float,
+            cells=int,
+            stride=int,
+            first_tiling=ROW,
+            is_first=bool,  # of its group
+            in_blocks=ROW,  # how many tilings are coded by vector instructions
         )
         axes[:] = rows
         return axes

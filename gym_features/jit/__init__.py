@@ -12,6 +12,7 @@ from gym_features.jit.arrays import (
     fixed_length,
     head,
     records,
+    tail,
     trailing_zeros,
 )
 from gym_features.jit.binding import Bound, bind
@@ -40,6 +41,7 @@ __all__ = [
     "long_loops",
     "optional_method",
     "records",
+    "tail",
     "trailing_zeros",
     "view",
     "with_first",

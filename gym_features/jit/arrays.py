@@ -47,6 +47,24 @@ def _build_head(context: Any, builder: Any, signature: Any, arguments: Any) -> A
     return impl_ret_borrowed(context, builder, signature.return_type, view._getvalue())
 
 
+def tail(array: np.ndarray, start: int) -> np.ndarray:
+    """`array[start:]`, for a start known to fit."""
+    return array[start:]
+
+
+@type_callable(tail)
+def _type_tail(_: Any) -> Any:
+    return lambda array, start: array(array, types.intp)
+
+
+@lower_builtin(tail, types.Array, types.intp)
+def _build_tail(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    view = context.make_array(signature.return_type)(context, builder, arguments[0])
+    view.data = builder.gep(view.data, [arguments[1]])
+    rest = view._getvalue(), builder.sub(view.nitems, arguments[1])
+    return _build_head(context, builder, signature, rest)
+
+
 def trailing_zeros(bits: np.uint64) -> np.uint64:
     """The place of the lowest bit that is set."""
     return np.uint64((int(bits) & -int(bits)).bit_length() - 1)

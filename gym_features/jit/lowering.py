@@ -1,10 +1,13 @@
 """Numba's pipeline, made to write less LLVM code for kernels that hand large structs around."""
 
+import functools
 import inspect
 from collections.abc import Sequence
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
+from llvmlite import ir as llvm
 from numba.core import compiler, ir, lowering, typed_passes, types, untyped_passes
 from numba.core.analysis import must_use_alloca
 from numba.core.compiler_machinery import register_pass
@@ -12,6 +15,8 @@ from numba.core.datamodel import default_manager, models
 
 from gym_features.jit.cache import PACKAGE
 from gym_features.jit.entering import add_wrapper
+
+_NUMBERS = {"i8", "i32", "i64", "float", "double"}
 
 
 def is_ours(module: str) -> bool:
@@ -53,6 +58,11 @@ class _Lower(lowering.Lower):
             changing = {*_assigned(later), *(name for name in names if names.count(name) > 1)}
             self._singly_assigned_vars |= set(names) - changing - must_use_alloca(self.blocks)
 
+    def post_lower(self) -> None:
+        super().post_lower()
+        if _is_in_package(self.func_ir.func_id.code):
+            _keep_types_apart(self.function)
+
     def delvar(self, name: str) -> None:
         if not self.is_light:
             super().delvar(name)
@@ -62,6 +72,36 @@ class _Lower(lowering.Lower):
             add_wrapper(self)
         else:
             super().create_cpython_wrapper(release_gil)
+
+
+def _keep_types_apart(function: Any) -> None:
+    """Tell LLVM that writing a number leaves those of other types alone, so it need not read again.
+
+    So our kernels must never see the same memory as arrays of two types.
+    """
+    describe, start = function.module.add_metadata, llvm.IntType(64)(0)
+
+    @functools.cache
+    def tag(number: str) -> Any:
+        kind = describe([number, describe(["gym_features"]), start])
+        return describe([kind, kind, start])
+
+    for block in function.blocks:
+        for step in block.instructions:
+            if step.opname in ("load", "store"):
+                number = str(step.type if step.opname == "load" else step.operands[0].type)
+                if number in _NUMBERS and _is_in_array(step.operands[-1]):
+                    step.set_metadata("tbaa", tag(number))
+
+
+def _is_in_array(pointer: Any) -> bool:
+    while isinstance(pointer, llvm.GEPInstr):
+        pointer = pointer.pointer
+    return not isinstance(pointer, llvm.AllocaInstr)
+
+
+def _is_in_package(code: CodeType) -> bool:
+    return Path(code.co_filename).is_relative_to(PACKAGE)
 
 
 def _assigned(blocks: Sequence[Any]) -> list[str]:
@@ -89,7 +129,7 @@ class Pipeline(compiler.Compiler):
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
         code = self.state.func_id.code
-        is_plain = Path(code.co_filename).is_relative_to(PACKAGE) and not self.state.flags.nrt
+        is_plain = _is_in_package(code) and not self.state.flags.nrt
         is_plain &= not any(map(inspect.iscode, code.co_consts))
         pipeline.passes = [
             (_Lowering if step is typed_passes.NativeLowering else step, title)

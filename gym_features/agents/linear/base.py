@@ -628,7 +628,9 @@ class Agent(Configurable):
     def _take_in(self, point: np.ndarray, *outcome: Any) -> int:
         if step_one not in self._bound:
             self.check_reader(reader := self.interface.reader)
-            self._bound[step_one] = Stepper(step_one, self.visits.noting(reader), like=STEP_TYPES)
+            self._bound[step_one] = Stepper(
+                step_one, reader.kernel, self.visits.notebook_for(reader), like=STEP_TYPES
+            )
         try:
             return self._bound[step_one].run(self, point, WRITTEN, *outcome)
         except BadObservation:

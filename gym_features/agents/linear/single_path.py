@@ -87,8 +87,8 @@ class SinglePath:
         self.masks = MaskReader(agent.env)
         self.first: Any = reset_env(self.env, seed=seed)
         self.action: Any = None
-        noting = agent.visits.noting(self.coder)
-        self.step = Stepper(step_one, noting, self.point, like=STEP_TYPES[1:])
+        fixed = self.coder.kernel, agent.visits.notebook_for(self.coder), self.point
+        self.step = Stepper(step_one, *fixed, like=STEP_TYPES[1:])
         self.reconsider()
 
     def reconsider(self) -> None:
@@ -117,7 +117,9 @@ class SinglePath:
             start = codings[0].raw_observation, start[1]
         with simulation.running(start, agent.masks) as world:
             try:
-                Stepper(run_world, agent.visits.noting(coder), world, steps, episodes).run(agent)
+                Stepper(run_world, coder.kernel, agent.visits.notebook, world, steps, episodes).run(
+                    agent
+                )
             except BadObservation:
                 raise coder.layout.explain(world.observation) from None
         if translate := agent.translator():  # in case the Gym path takes over

@@ -8,7 +8,8 @@ from gym_features.agents.linear.choosing import NoLegalAction
 from gym_features.agents.linear.learner import Learner
 from gym_features.agents.linear.members import IDLE
 from gym_features.agents.linear.values import State, Step, signed
-from gym_features.coders.base import active_count
+from gym_features.agents.playing.visits import Notebook
+from gym_features.coders.base import active_count, is_binary
 from gym_features.envs.compiled.simulation import World
 from gym_features.jit import head, kernel
 
@@ -32,6 +33,7 @@ class Encoder(Protocol):
 def advance(
     agent: Learner,
     coder: Encoder,
+    notebook: Notebook,
     point: np.ndarray,
     legal: np.ndarray,
     reward: float,
@@ -39,25 +41,37 @@ def advance(
     truncated: bool,
     given: int,
 ) -> int:
-    """Learn from the outcome of the member's action. Gives the next one, or IDLE at the end."""
-    if not np.isfinite(reward):
-        raise BadReward
+    """Learn from the outcome of the member's action, or start its episode if it is IDLE.
+
+    Gives the next action, or IDLE at the episode's end.
+    """
     episode, clock = agent.core.members.episodes[agent.member], agent.clock[0]
-    clock.scale = max(clock.scale, abs(reward))
-    state, action, ended = current_state(agent, coder), episode.action, terminated or truncated
-    reached, ratio = meet(agent, coder, point, legal, terminated), agent.ratio(action)
+    state, action = current_state(agent, coder), episode.action
+    if action == IDLE:
+        episode.length, episode.total_reward, terminated, truncated = 0, 0.0, False, False
+        agent.begin()
+    elif not np.isfinite(reward):
+        raise BadReward
+    reached, ended = meet(agent, coder, point, legal, terminated), terminated or truncated
     note_mask(agent, reached)
-    t = Step(state, action, reward, reached, terminated, truncated, ended, episode.length, ratio)
-    episode.action, episode.given = IDLE, given
-    next_action = _or_chosen(agent.rule(t), agent, t)
-    episode.length += 1
-    episode.total_reward += reward
-    if ended:
-        agent.end_episode(t)
-        agent.core.history.note_episode(clock, episode)
-    agent.core.history.note_step(clock, reward)
-    episode.action = IDLE if ended else checked_action(agent, reached, next_action)
-    return episode.action
+    if not terminated:
+        notebook.note(point)
+    if action == IDLE:
+        next_action = agent.act(reached)
+    else:
+        clock.scale = max(clock.scale, abs(reward))
+        number, ratio = episode.length, agent.ratio(action)
+        t = Step(state, action, reward, reached, terminated, truncated, ended, number, ratio)
+        episode.action, episode.given = IDLE, given
+        next_action = _or_chosen(agent.rule(t), agent, t)
+        episode.length += 1
+        episode.total_reward += reward
+        if ended:
+            agent.end_episode(t)
+            agent.core.history.note_episode(clock, episode)
+        agent.core.history.note_step(clock, reward)
+    episode.action = next_action = IDLE if ended else checked_action(agent, reached, next_action)
+    return next_action
 
 
 @kernel
@@ -65,18 +79,6 @@ def _or_chosen(returned: int | None, agent: Learner, t: Step) -> int:
     if returned is None:
         return IDLE if t.terminated else agent.next_action(t)
     return returned
-
-
-@kernel
-def begin(agent: Learner, coder: Encoder, point: np.ndarray, legal: np.ndarray) -> int:
-    """Start the member's episode, and choose its first action."""
-    episode = agent.core.members.episodes[agent.member]
-    episode.length, episode.total_reward = 0, 0.0
-    agent.begin()
-    state = meet(agent, coder, point, legal, False)
-    note_mask(agent, state)
-    episode.action = checked_action(agent, state, agent.act(state))
-    return episode.action
 
 
 @kernel
@@ -98,23 +100,26 @@ def meet(
         if not allowed:
             raise NoLegalAction
     episode.side, episode.active, episode.masked = side, count, masked
-    return _state(agent, side, count, masked, terminal)
+    return _state(agent, coder, side, count, masked, terminal)
 
 
 @kernel
 def current_state(agent: Learner, coder: Encoder) -> State:
     episode = agent.core.members.episodes[agent.member]
-    count = active_count(coder, signed(episode.active))
-    return _state(agent, signed(episode.side), count, episode.masked, False)
+    return _state(agent, coder, signed(episode.side), signed(episode.active), episode.masked, False)
 
 
 @kernel
-def _state(agent: Learner, side: int, count: int, masked: bool, terminal: bool) -> State:
+def _state(
+    agent: Learner, coder: Encoder, side: int, count: int, masked: bool, terminal: bool
+) -> State:
     members, member, actions = agent.core.members, agent.member, len(agent.core.actions)
     action_values = members.action_values[member, side]
+    count = 0 if terminal else active_count(coder, count)
     return State(
         head(members.rows[member, side], count),
         head(members.values[member, side], count),
+        is_binary(coder),
         terminal,
         head(members.legal[member, side], actions if masked else 0),
         _kept_point(members.points, member, side, head(action_values, 0))[0],
@@ -174,26 +179,12 @@ def check_room(agent: Learner, count: int) -> None:
         raise NeedsRoom
 
 
-@kernel
-def _take_in(
-    agent: Learner,
-    coder: Encoder,
-    point: np.ndarray,
-    legal: np.ndarray,
-    reward: float,
-    terminated: bool,
-    truncated: bool,
-    given: int,
-) -> int:
-    if agent.core.members.episodes[agent.member].action == IDLE:
-        return begin(agent, coder, point, legal)
-    return advance(agent, coder, point, legal, reward, terminated, truncated, given)
-
-
 # The entry points, for `bind`.
 
 
-def run_world(agent: Learner, coder: Encoder, world: World, steps: int, episodes: int) -> None:
+def run_world(
+    agent: Learner, coder: Encoder, notebook: Notebook, world: World, steps: int, episodes: int
+) -> None:
     """The compiled path: learn until the clock shows `steps` steps or `episodes` episodes."""
     agent, one = agent.of(0), signed(1)  # constants, which the compiler can use
     clock, action = agent.clock[0], agent.core.members.episodes[0].action
@@ -202,14 +193,16 @@ def run_world(agent: Learner, coder: Encoder, world: World, steps: int, episodes
         check_room(agent, one)
         if action == IDLE:
             world.reset()
-            action = begin(agent, coder, point, legal)
-        reward, terminated, truncated = world.step(action)
-        action = advance(agent, coder, point, legal, reward, terminated, truncated, IDLE)
+            reward, terminated, truncated = 0.0, False, False
+        else:
+            reward, terminated, truncated = world.step(action)
+        action = advance(agent, coder, notebook, point, legal, reward, terminated, truncated, IDLE)
 
 
 def step_one(
     agent: Learner,
     coder: Encoder,
+    notebook: Notebook,
     point: np.ndarray,
     observation: np.ndarray,
     legal: np.ndarray,
@@ -222,15 +215,17 @@ def step_one(
 
     `observation` is empty if it is in `point` already. Copying it here is quicker than in NumPy.
     """
+    agent = agent.of(0)
     check_room(agent, signed(1))
     for index in range(len(observation)):
         point[index] = observation[index]
-    return _take_in(agent, coder, point, legal, reward, terminated, truncated, given)
+    return advance(agent, coder, notebook, point, legal, reward, terminated, truncated, given)
 
 
 def step_members(
     agent: Learner,
     coder: Encoder,
+    notebook: Notebook,
     chosen: np.ndarray,
     points: np.ndarray,
     legal: np.ndarray,
@@ -245,7 +240,7 @@ def step_members(
             own = agent.of(member)
             outcome = rewards[member], terminated[member], truncated[member], IDLE
             _shift_old_value(own, coder, 1.0)
-            _take_in(own, coder, points[member], legal[member], *outcome)
+            advance(own, coder, notebook, points[member], legal[member], *outcome)
             _shift_old_value(own, coder, -1.0)
 
 

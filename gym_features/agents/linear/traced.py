@@ -50,7 +50,7 @@ class Traced(Agent):
     def shift_old_value(agent: Learner, state: State, action: int, sign: float) -> None:
         # True online traces correct for how far a value has moved since it was the target.
         # Counting what the other members moved it by would feed back, and diverge.
-        tally, weights = agent.traces.tally, agent.weights
+        tally, weights = agent.traces.tallies[0], agent.weights
         if tally.count and tally.kind == TRUE_ONLINE:
             output = min(action, len(weights.outputs) - 1)
             tally.old_value += sign * value_of(weights, state, output)

@@ -17,7 +17,8 @@ from gym_features.agents.linear.values import (
     step_scale,
     unsigned,
 )
-from gym_features.jit import Record, bind, compiled, enlarged, head, kernel, records, view
+from gym_features.jit import bind, compiled, enlarged, head, kernel, records
+from gym_features.jit.lanes import LANES, scale_block
 from gym_features.jit.randomness import GOLDEN_STEP
 
 TRACES = ("true_online", "accumulating", "replacing")
@@ -26,27 +27,43 @@ NOT_BINARY = (
     "Replacing traces need sparse features: on dense ones each step would replace every trace, "
     'whatever trace_decay is. Use trace="true_online" or "accumulating".'
 )
+_SLOT = records(0, key=np.uint32, entry=np.uint32).dtype
+_TALLY = records(
+    0,
+    **dict.fromkeys(("count", "age", "room", "features", "kind", "pruning_interval"), int),
+    **dict.fromkeys(("old_value", "rate", "tolerance"), float),
+    spread=np.uint64,  # the hash's multiplier
+).dtype
 
 
 @compiled
 class Trace(NamedTuple):
-    """One episode's vector z: a dense list to sweep, and a hash table to find a weight's entry."""
+    """One episode's vector z: a dense list of entries to sweep, and a hash table to find one.
+
+    Past the last entry all strengths are 0, so that loops can run in whole blocks.
+    """
 
     tallies: np.ndarray  # one record
-    entries: np.ndarray  # a weight's index, its strength, and its place in the table
-    table: np.ndarray  # an entry's number plus 1, or 0 for a free place
+    indices: np.ndarray  # each entry's weight
+    strengths: np.ndarray
+    places: np.ndarray  # where each entry is in the table
+    table: np.ndarray  # a `key`, which is a weight's index plus 1 or else 0, and its entry
+    found: np.ndarray  # the entries of the active features, while `mark` runs
     outputs: Sized
     step_scales: np.ndarray | None
 
     @property
-    def non_zero(self) -> np.ndarray:
-        """A record for each trace that is kept: the index of its `weight`, and its `strength`."""
-        return view(head(self.entries, self.tally.count))
+    def non_zero(self) -> Features:
+        """The traces that are kept: the indices of their weights, and their strengths."""
+        count = self.tallies[0].count
+        return Features(head(self.indices, count), head(self.strengths, count))
 
     def add(self, state: State | Features, action: int = 0, amount: float = 1.0) -> None:
         """z <- z + amount x(state, action)"""
-        for active, x in enumerate(state.values):
-            self.entry(self.locate(state.rows[active], action)).strength += amount * x
+        self.reserve(len(state.rows), action)
+        for active in range(len(state.rows)):
+            x = 1.0 if state.binary else state.values[active]
+            self.strengths[self.entry(state.rows[active], action)] += amount * x
 
     def mark(self, state: State, action: int, step_size: float, ratio: float = 1.0) -> None:
         """Add ratio x(state, action) in the way that the setting `trace` names.
@@ -55,123 +72,138 @@ class Trace(NamedTuple):
         replacing:     z <- x where x is not zero
         true_online:   z <- z + (1 - alpha z.x) x   (van Seijen and others, 2016)
         """
-        kind, overlap = self.tally.kind, 0.0
-        if kind != ACCUMULATING:
-            for active, x in enumerate(state.values):
-                row = state.rows[active]
-                entry = self.entry(self.locate(row, action))
-                if kind == TRUE_ONLINE:
-                    overlap += entry.strength * x * step_scale(self.step_scales, row)
-                elif x != 1 and len(state.rows) == self.tally.features:
-                    raise ValueError(NOT_BINARY)
-                else:
-                    entry.strength = ratio * x
-        if kind != REPLACING:
-            self.add(state, action, ratio * (1 - step_size * overlap))
+        tally, z, count, overlap = self.tallies[0], self.strengths, len(state.rows), 0.0
+        self.reserve(count, action)
+        for active in range(count):
+            row, x = state.rows[active], 1.0 if state.binary else state.values[active]
+            if x != 1 and tally.kind == REPLACING and count == tally.features:
+                raise ValueError(NOT_BINARY)
+            self.found[active] = entry = self.entry(row, action)
+            overlap += z[entry] * x * step_scale(self.step_scales, row)
+        amount = ratio * (1 - step_size * overlap) if tally.kind == TRUE_ONLINE else ratio
+        kept = 0.0 if tally.kind == REPLACING else 1.0
+        for active in range(count):
+            entry, x = self.found[active], 1.0 if state.binary else state.values[active]
+            z[entry] = kept * z[entry] + amount * x
 
     def drift(self, value: float, next_value: float) -> float:
         """How far `value` has moved since it was the next value, for true online traces; or 0."""
-        tally = self.tally
+        tally = self.tallies[0]
         drift = value - tally.old_value if tally.count and tally.kind == TRUE_ONLINE else 0.0
         tally.old_value = next_value
         return drift
 
     def sweep(self, table: Values, amount: float) -> None:
         """`add_to` and then `fade`, in one pass."""
-        self.check(table, amount)
-        tally, rate = self.tally, self.tally.rate
-        for number in range(tally.count):
-            entry = self.entries[unsigned(number)]
-            strength = entry.strength
-            table.weights[entry.weight] += amount * strength * self.scale_of(entry.weight)
-            entry.strength = strength * rate
+        self.add_and_scale(table, amount, self.tallies[0].rate)
         self.grow_older()
 
     def add_to(self, table: Values, amount: float) -> None:
         """w <- w + amount z"""
-        self.check(table, amount)
-        for entry in self.non_zero:
-            table.weights[entry.weight] += amount * entry.strength * self.scale_of(entry.weight)
+        self.add_and_scale(table, amount, 1.0)
 
     def fade(self) -> None:
         """z <- gamma lambda z, for the next step."""
-        self.scale(self.tally.rate)
+        self.scale(self.tallies[0].rate)
         self.grow_older()
 
     def scale(self, factor: float) -> None:
         """z <- factor z"""
         if factor != 1:
-            for entry in self.non_zero:
-                entry.strength *= factor
+            for start in range(0, self.tallies[0].count, LANES):
+                scale_block(self.strengths, start, factor)
 
     def dot(self, table: Values) -> float:
         """z . w"""
         self.check(table, 0.0)
         total = 0.0
-        for entry in self.non_zero:
-            total += table.weights[entry.weight] * entry.strength
+        for entry in range(self.tallies[0].count):
+            total += table.weights[self.indices[entry]] * self.strengths[entry]
         return total
 
     def clear(self) -> None:
-        for entry in self.non_zero:
-            self.table[entry.place] = 0
-        self.tally.count = self.tally.age = 0
+        """z <- 0"""
+        self.prune(np.nan)  # which nothing reaches
 
     # The rest keeps the books.
-
-    @property
-    def tally(self) -> Record:
-        return self.tallies[0]
-
-    def locate(self, row: int, action: int) -> int:
-        return signed(row) * len(self.outputs) + checked_output(self.outputs, action)
-
-    def scale_of(self, index: int) -> float:
-        return step_scale(self.step_scales, unsigned(index) // unsigned(len(self.outputs)))
 
     def check(self, table: Values, amount: float) -> None:
         if len(table.outputs) != len(self.outputs):
             raise IndexError("These traces were declared for a table of another shape.")
         check_amount(table, amount)
 
-    def entry(self, index: int) -> Record:
-        """The entry for a weight, begun at zero if there is none."""
-        last = unsigned(len(self.table) - 1)
-        place = (unsigned(index) * GOLDEN_STEP >> unsigned(32)) & last
-        while self.table[place]:
-            entry = self.entries[unsigned(self.table[place] - 1)]
-            if entry.weight == index:
-                return entry
-            place = (place + unsigned(1)) & last
-        count = self.tally.count
-        if count == len(self.entries):
+    def add_and_scale(self, table: Values, amount: float, factor: float) -> None:
+        self.check(table, amount)
+        for start in range(0, self.tallies[0].count, LANES):
+            for lane in range(LANES):
+                entry = unsigned(start + lane)
+                index = self.indices[entry]
+                share = step_scale(self.step_scales, index // unsigned(len(self.outputs)))
+                table.weights[index] += amount * self.strengths[entry] * share
+            scale_block(self.strengths, start, factor)
+
+    def reserve(self, entries: int, action: int) -> None:
+        checked_output(self.outputs, action)
+        if self.tallies[0].count + entries > len(self.indices):
             raise IndexError("The rule added to its traces too often in one step. Raise `adds=`.")
-        entry = self.entries[unsigned(count)]
-        entry.weight, entry.strength, entry.place = index, 0.0, place
-        self.table[place] = self.tally.count = count + 1
+
+    def entry(self, row: int, action: int) -> int:
+        """The entry for a weight, begun at zero if there is none.
+
+        Whether there is one cannot be predicted, so nothing branches on that.
+        """
+        index, tally = unsigned(signed(row) * len(self.outputs) + action), self.tallies[0]
+        place = self.place_of(index)
+        slot, count = self.table[place], tally.count
+        is_new = slot.key == 0
+        entry = np.uint32(slot.entry + is_new * count)
+        slot.key, slot.entry, tally.count = index + unsigned(1), entry, count + is_new
+        self.indices[entry], self.places[entry] = index, place
         return entry
 
+    def place_of(self, index: int) -> int:
+        """Where the table has a weight, or else is free."""
+        last, key = unsigned(len(self.table) - 1), index + unsigned(1)
+        place = (index * self.tallies[0].spread >> unsigned(32)) & last
+        while self.table[place].key * (self.table[place].key ^ key):
+            place = (place + unsigned(1)) & last
+        return place
+
     def grow_older(self) -> None:
-        self.tally.age += 1
-        if self.tally.age >= self.tally.pruning_interval:
-            self.prune(self.tally.tolerance)
+        tally = self.tallies[0]
+        tally.age += 1
+        if tally.age >= tally.pruning_interval:
+            self.prune(tally.tolerance)
+            self.rehash()
 
     def prune(self, tolerance: float) -> None:
-        """Drop the traces that are below `tolerance`, and rebuild the table."""
-        entries = self.non_zero
-        self.clear()
-        for entry in entries:
-            strength = entry.strength
-            if abs(strength) >= tolerance:
-                self.entry(entry.weight).strength = strength
+        """Drop the traces that are below `tolerance`, and empty the table."""
+        tally, kept = self.tallies[0], unsigned(0)
+        for entry in range(tally.count):
+            slot, strength = self.table[self.places[entry]], self.strengths[entry]
+            stays = abs(strength) >= tolerance
+            slot.key, slot.entry, self.strengths[entry] = 0, 0, 0.0
+            self.indices[kept], self.strengths[kept] = self.indices[entry], strength * stays
+            kept += unsigned(stays)
+        tally.count, tally.age = kept, 0
+
+    def rehash(self) -> None:
+        """Fill an empty table."""
+        for entry in range(self.tallies[0].count):
+            index = unsigned(self.indices[entry])
+            self.places[entry] = place = self.place_of(index)
+            self.table[place].key, self.table[place].entry = index + unsigned(1), entry
 
 
 class _Store(NamedTuple):
-    """A row for each member."""
+    """The arrays of a `Trace`. All but `found` have a row for each member."""
 
     tallies: np.ndarray
-    entries: np.ndarray
+    indices: np.ndarray
+    strengths: np.ndarray
+    places: np.ndarray
     tables: np.ndarray
+    found: np.ndarray
 
 
 class Traces(Declared):
@@ -191,16 +223,15 @@ class Traces(Declared):
         room = agent.coder.max_active * (self.adds or agent.n_actions + 1)
         # Room grows as needed. Many members start small, so that they fit the processor's cache.
         steps = 1 if not agent.trace_decay or room > 256 else 32 if members == 1 else 4
-        capacity = 1 << (room * steps).bit_length()
-        whole = dict.fromkeys(("count", "age", "room", "features", "kind", "pruning_interval"), int)
-        tallies = records(members, **whole, old_value=float, rate=float, tolerance=float)
+        capacity = max(1 << (room * steps).bit_length(), LANES)
+        tallies = np.zeros((members, 1), _TALLY)
         tallies["room"], tallies["features"] = room, agent.coder.n_features
-        entries = records(members * capacity, weight=np.uint32, place=np.uint32, strength=float)
-        tables = np.zeros((members, 4 * capacity), np.int32)
-        return _Store(tallies.reshape(members, 1), entries.reshape(members, capacity), tables)
+        lists = (np.zeros((members, capacity), kind) for kind in (np.uint32, float, np.uint32))
+        tables = np.zeros((members, 4 * capacity), _SLOT)
+        return _Store(tallies, *lists, tables, np.zeros(agent.coder.max_active, np.uint32))
 
     def fitted(self, agent: Any, stored: _Store) -> _Store:
-        tallies, entries, tables = stored
+        tallies, *lists, tables, found = stored
         rate, tolerance = agent.gamma * agent.trace_decay, agent.trace_tolerance
         fades = rate < 1 and tolerance > 0
         lifetime = 0 if rate == 0 else math.log(tolerance, rate) if fades else math.inf
@@ -208,9 +239,15 @@ class Traces(Declared):
         tallies["pruning_interval"] = int(min(max(lifetime / 2, 4), 2**62)) if rate else 1
         tallies["rate"], tallies["tolerance"] = rate, tolerance if rate else np.inf
         tallies["kind"] = TRACES.index(agent.trace)
-        if tallies["count"].max() + tallies["room"][0, 0] > entries.shape[1]:
-            doubled = (enlarged(each, 2 * each.shape[1], axis=1) for each in (entries, tables))
-            stored = _Store(tallies, *doubled)
+        if is_full := tallies["count"].max() + tallies["room"][0, 0] > stored.indices.shape[1]:
+            tables = np.zeros((len(tables), 2 * tables.shape[1]), _SLOT)
+            lists = [enlarged(each, 2 * each.shape[1], axis=1) for each in lists]
+            stored = _Store(tallies, *lists, tables, found)
+        # If there is a place for each weight, none need share one.
+        weights = agent.coder.n_features * (agent.n_actions if self.per_action else 1)
+        tallies["spread"] = 2**32 if weights <= tables.shape[1] else GOLDEN_STEP
+        if is_full:
+            tallies["age"] = 0
             bind(_rehash, stored)()
         return stored
 
@@ -233,7 +270,7 @@ class Traces(Declared):
 
         def fits(agent: Any) -> bool:
             tally = agent[field].tallies[agent.member, 0]
-            return tally.count + tally.room <= agent[field].entries.shape[1]
+            return tally.count + tally.room <= agent[field].indices.shape[1]
 
         return {"begin": begin, "fits": fits}
 
@@ -241,10 +278,17 @@ class Traces(Declared):
 @kernel
 def _trace(store: _Store, member: int, outputs: Sized, scales: np.ndarray | None) -> Trace:
     return Trace(
-        store.tallies[member], store.entries[member], store.tables[member], outputs, scales
+        store.tallies[member],
+        store.indices[member],
+        store.strengths[member],
+        store.places[member],
+        store.tables[member],
+        store.found,
+        outputs,
+        scales,
     )
 
 
 def _rehash(store: _Store) -> None:
     for member in range(len(store.tallies)):
-        _trace(store, member, (0,), None).prune(0.0)
+        _trace(store, member, (0,), None).rehash()

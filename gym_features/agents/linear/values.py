@@ -10,6 +10,7 @@ from gym_features.jit import compiled, kernel
 # Unsigned indices spare Numba's test for negative ones, which would double the cost of these loops.
 unsigned: Callable[[Any], Any] = np.uint64
 signed: Callable[[Any], Any] = np.int64
+_CEILINGS = np.array([-np.inf, np.inf])
 
 
 class Diverged(FloatingPointError, ValueError):
@@ -23,7 +24,12 @@ class Diverged(FloatingPointError, ValueError):
 
 
 class Features(NamedTuple):
-    """The non-zero entries of a feature vector. A table's state has one, of value 1."""
+    """The non-zero entries of a feature vector. A table's state has one, of value 1.
+
+    Attributes:
+        rows: The features' numbers.
+        values: Their values.
+    """
 
     rows: np.ndarray
     values: np.ndarray
@@ -32,20 +38,47 @@ class Features(NamedTuple):
     def terminal(self) -> bool:
         return False
 
+    @property
+    def binary(self) -> bool:
+        return False
+
 
 class State(NamedTuple):
-    """Features, and what else is known of a state. A terminal one has none, and the value 0."""
+    """Features, and what else is known of a state.
+
+    Attributes:
+        rows: The numbers of the active features.
+        values: Their values.
+        binary: Whether the coding promises that every value is 1.
+        terminal: Whether the episode terminated here. Such a state has no features, and value 0.
+        legal: The action mask, which is empty if there is none.
+        point: The flat observation, which is empty unless the agent `keeps_points`.
+        action_values: What `agent.evaluate` last found, with -inf for the masked actions.
+    """
 
     rows: np.ndarray
     values: np.ndarray
+    binary: bool
     terminal: bool
-    legal: np.ndarray  # the action mask; empty if there is none
-    point: np.ndarray  # the flat observation; empty unless the agent `keeps_points`
-    action_values: np.ndarray  # as `agent.evaluate` last found them, with -inf for masked actions
+    legal: np.ndarray
+    point: np.ndarray
+    action_values: np.ndarray
 
 
 class Step(NamedTuple):
-    """S, A, R, S'. Actions are counted from 0."""
+    """One step of an episode.
+
+    Attributes:
+        features: The state S.
+        action: The action A, counted from 0.
+        reward: The reward R.
+        next: The state S'.
+        terminated: Whether S' is terminal.
+        truncated: Whether the episode was cut off in S'.
+        ended: Whether it terminated or was cut off.
+        number: How many steps of the episode came before.
+        ratio: pi(A | S) / b(A | S), which is 1 unless a predictor was given `behavior=`.
+    """
 
     features: State
     action: int
@@ -53,9 +86,9 @@ class Step(NamedTuple):
     next: State
     terminated: bool
     truncated: bool
-    ended: bool  # in either way
-    number: int  # how many steps of the episode came before
-    ratio: float  # pi(A | S) / b(A | S); 1 unless a predictor was given `behavior=`
+    ended: bool
+    number: int
+    ratio: float
 
 
 @compiled
@@ -127,10 +160,12 @@ def step_scale(scales: np.ndarray | None, row: int) -> float:
 
 @kernel
 def value_of(table: Values, state: State | Features, output: int) -> float:
-    total = 0.0 if state.terminal else table.baseline
+    if state.terminal:
+        return 0.0
+    total = table.baseline
     for active in range(len(state.rows)):
         index = unsigned(signed(state.rows[active]) * len(table.outputs) + output)
-        total += table.weights[index] * state.values[active]
+        total += table.weights[index] * (1.0 if state.binary else state.values[active])
     return total
 
 
@@ -138,8 +173,8 @@ def value_of(table: Values, state: State | Features, output: int) -> float:
 def _add(table: Values, state: State | Features, output: int, amount: float) -> None:
     check_amount(table, amount)
     for active in range(len(state.rows)):
-        row = state.rows[active]
-        change = amount * state.values[active] * step_scale(table.step_scales, row)
+        row, x = state.rows[active], 1.0 if state.binary else state.values[active]
+        change = amount * x * step_scale(table.step_scales, row)
         table.weights[unsigned(signed(row) * len(table.outputs) + output)] += change
 
 
@@ -157,4 +192,4 @@ def _best(table: ActionValues, state: State) -> tuple[int, float]:
 @kernel
 def ceiling(legal: int) -> float:
     """Plus or minus infinity, to mask a value with: a branch would often be mispredicted."""
-    return ((legal != 0) - 0.5) * np.inf
+    return _CEILINGS[unsigned(legal != 0)]

@@ -19,7 +19,7 @@ class VectorPath:
     def __init__(self, agent: Stepped, seed: int) -> None:
         env, self.coder = beneath_coding(agent.env, agent.interface, not agent.translator())
         self.agent, self.layout = agent, self.coder.layout
-        self.step = Stepper(step_members, agent.visits.noting(self.coder))
+        self.step = Stepper(step_members, self.coder.kernel, agent.visits.notebook_for(self.coder))
         self.reconsider()
         self.everyone = np.ones(agent.env.num_envs, bool)
         self.no_masks = np.zeros((len(self.everyone), 0), np.int8)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_features.coders.base import Coder, active_count
+from gym_features.coders.base import Coder
 from gym_features.coders.layout import Layout
 from gym_features.envs.appearance import Appearance
 from gym_features.jit import compiled, records
@@ -47,21 +47,6 @@ class Notebook(NamedTuple):
         tally["seen"] += tally["wait"] + 1
 
 
-@compiled
-class Noting(NamedTuple):
-    """A coder's kernel that also notes the points that it is given."""
-
-    coder: Any
-    notebook: Notebook
-
-    def activate(self, point: np.ndarray, rows: np.ndarray, values: np.ndarray) -> int:
-        self.notebook.note(point)
-        return self.coder.activate(point, rows, values)
-
-    def active_count(self, count: int) -> int:
-        return active_count(self.coder, count)
-
-
 class Visits:
     """Every agent keeps one as `visits`, and saves it. The pictures are shaded by it.
 
@@ -86,9 +71,9 @@ class Visits:
         """The sample, as flat rows. Rows that lie close together are merged."""
         return _thinned(self._noted(), _SAVED_NUMBERS)
 
-    def noting(self, coder: Coder) -> Noting:
-        """The kernel of `coder`, for a loop that learns. Only raw observations are noted."""
-        return Noting(coder.kernel, self.notebook if coder is self._coder else _new_notebook(0))
+    def notebook_for(self, coder: Coder) -> Notebook:
+        """Where a kernel notes the points that `coder` takes. Only raw observations are kept."""
+        return self.notebook if coder is self._coder else _new_notebook(0)
 
     def watch(self, env: Any, observations: Any = None) -> None:
         """For a loop in Python: `env` has just emitted these, one observation or a batch."""

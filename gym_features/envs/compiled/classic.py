@@ -50,15 +50,17 @@ class MountainCar(NamedTuple):
 
     def reset(self, car: Record, rng: Generator) -> Observation:
         car.position, car.velocity = rng.uniform(-0.6, -0.4), 0.0
+        car.slope = math.cos(3 * car.position)
         return car.position, car.velocity
 
     def step(self, car: Record, action: int, rng: Generator) -> tuple[Observation, float, bool]:
-        pull = (action - 1) * self.force - self.gravity * math.cos(3 * car.position)
+        pull = (action - 1) * self.force - self.gravity * car.slope
         velocity = _clip(car.velocity + pull, -self.max_speed, self.max_speed)
         position = _clip(car.position + velocity, self.min_position, self.max_position)
         if position == self.min_position and velocity < 0:
             velocity = 0.0
-        car.position, car.velocity = position, velocity
+        # The next slope is found now, so that the processor does that while the agent chooses.
+        car.position, car.velocity, car.slope = position, velocity, math.cos(3 * position)
         arrived = position >= self.goal_position and velocity >= self.goal_velocity
         return (position, velocity), -1.0, arrived
 

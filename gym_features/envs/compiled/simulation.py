@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
@@ -14,7 +14,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from gym_features.envs.compiled.dynamics import reset_dynamics, step_dynamics
 from gym_features.envs.compiled.env import CompiledEnv, checked_actions
 from gym_features.envs.compiled.twins import TWINS, Twin
-from gym_features.jit import compiled, records, view
+from gym_features.jit import compiled, fixed_length, head, records, view
 from gym_features.jit.randomness import address_of, generator_at
 from gym_features.wrappers.actions import DiscreteActions
 from gym_features.wrappers.restarts import Restarts
@@ -58,7 +58,12 @@ class World(NamedTuple):
     progress: np.ndarray
     observation: np.ndarray
     mask: np.ndarray
-    legal: np.ndarray  # `mask`, or empty if masks are to be ignored
+    mask_length: Sized  # a `fixed_length`
+    shows_mask: bool
+
+    @property
+    def legal(self) -> np.ndarray:
+        return view(head(self.mask, len(self.mask_length) * self.shows_mask))
 
     def reset(self) -> None:
         """Start an episode, unless the environment itself has just done so."""
@@ -74,8 +79,9 @@ class World(NamedTuple):
     def step(self, action: int) -> tuple[float, bool, bool]:
         """Take an action, counted from 0, and give (reward, terminated, truncated)."""
         taken, rng = self.decoder.action(action), generator_at(self.rng)
+        mask = head(self.mask, len(self.mask_length))
         reward, terminated = step_dynamics(
-            self.dynamics, self.states[0], taken, rng, self.observation, self.mask
+            self.dynamics, self.states[0], taken, rng, self.observation, mask
         )
         self.progress[0].steps += 1
         return reward, terminated, self.progress[0].steps >= self.progress[0].limit
@@ -119,7 +125,8 @@ class Simulation(NamedTuple):
             progress,
             observation.reshape(-1),
             mask,
-            mask if masks else mask[:0],
+            fixed_length(len(mask)),
+            bool(masks),
         )
         try:
             yield world

@@ -16,6 +16,7 @@ TABLE_STATE: dict[str, type] = {"index": int}
 
 Outcome = tuple[float, int, float, bool]  # probability, next state, reward, terminated
 Table = dict[int, dict[int, list[Outcome]]]  # `P`: the outcomes, by state and action
+_ONE = np.uint64(1)  # unsigned indices spare a test for negative ones
 _LAYOUT = (
     "P[state][action] must list (probability, next_state, reward, terminated) for each outcome, "
     "with states and actions numbered from 0: on a grid, row * columns + column."
@@ -25,14 +26,15 @@ _LAYOUT = (
 @kernel
 def draw(cumulative: np.ndarray, first: int, stop: int, chance: float) -> int:
     """The first index in [first, stop) whose cumulative probability is over `chance`."""
-    if chance >= cumulative[stop - 1]:  # lost to rounding; Gymnasium then takes the first too
+    found, candidates = np.uint64(first), np.uint64(stop - first)
+    # Past the end is lost to rounding, and Gymnasium then takes the first too.
+    if chance >= cumulative[stop - 1]:
         return first
-    candidates = stop - first
-    while candidates > 1:
-        half = candidates >> 1
-        first += half * (cumulative[first + half - 1] <= chance)
+    while candidates > _ONE:
+        half = candidates >> _ONE
+        found += half * np.uint64(cumulative[found + half - _ONE] <= chance)
         candidates -= half
-    return first
+    return np.int64(found)
 
 
 @compiled
@@ -44,15 +46,22 @@ class TransitionTable(NamedTuple):
     outcomes: np.ndarray
     cumulative: np.ndarray  # each outcome's probability, summed within its pair
     initial_cumulative: np.ndarray
+    initial_guide: np.ndarray  # the first state that each of many equal parts of [0, 1) can give
 
     def reset(self, state: Record, rng: np.random.Generator) -> int:
-        state.index = draw(self.initial_cumulative, 0, len(self.initial_cumulative), rng.random())
+        chance, cumulative, guide = rng.random(), self.initial_cumulative, self.initial_guide
+        part = int(chance * (len(guide) - 1))
+        state.index = 0
+        if chance < cumulative[-1]:
+            state.index = draw(cumulative, guide[part], guide[part + 1] + 1, chance)
         return state.index
 
     def step(self, state: Record, action: int, rng: np.random.Generator) -> tuple[int, float, bool]:
-        pair = state.index * self.actions + action
-        first, stop = self.starts[pair], self.starts[pair + 1]
-        outcome = self.outcomes[draw(self.cumulative, first, stop, rng.random())]
+        number, chance = np.uint64(state.index * self.actions + action), rng.random()
+        if len(self.outcomes) >= len(self.starts):  # so some pair has more than one
+            first, stop = self.starts[number], self.starts[number + _ONE]
+            number = np.uint64(draw(self.cumulative, first, stop, chance))
+        outcome = self.outcomes[number]
         state.index = outcome.next_state
         return state.index, outcome.reward, outcome.terminated
 
@@ -114,9 +123,9 @@ def table_from_p(
     # Summed pair by pair, to round as Gymnasium does.
     totals = [total for pair in pairs for total in itertools.accumulate(each[0] for each in pair)]
     starts = np.cumsum([0, *lengths])
-    return TransitionTable(
-        int(actions), starts, outcomes, np.array(totals, float), np.cumsum(initial)
-    )
+    summed, parts = np.cumsum(initial), 4 << int(states).bit_length()
+    guide = np.minimum(summed.searchsorted(np.arange(parts + 1) / parts, "right"), states - 1)
+    return TransitionTable(int(actions), starts, outcomes, np.array(totals, float), summed, guide)
 
 
 def policy_table(policy: Any, states: int, action_space: Any) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Which of Gymnasium's environments have a compiled twin, and how it is read from the live one."""
 
+import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class Twin(NamedTuple):
     state: dict[str, type]
     state_attribute: str = "state"
     is_continuous: bool = False
+    notes: Mapping[str, Callable[[np.ndarray], Any]] = {}  # more fields, found from the state
 
     def takes(self, space: Space) -> bool:
         """Whether the environment's actions are of the kind that it was made with."""
@@ -34,15 +36,15 @@ class Twin(NamedTuple):
         return isinstance(space, Discrete) and space.start == 0
 
     def read_state(self, env: Any) -> np.ndarray:
-        """A last field, `is_single`, may say whether the environment holds its state as float32."""
-        numbers, states = np.ravel(getattr(env, self.state_attribute)), records(1, **self.state)
-        states[0] = (*numbers, numbers.dtype == np.float32)[: len(self.state)]
+        numbers = np.ravel(getattr(env, self.state_attribute))
+        notes = {name: read(numbers) for name, read in self.notes.items()}
+        states = records(1, **self.state, **{name: type(each) for name, each in notes.items()})
+        states[0] = *numbers, *notes.values()
         return states
 
     def write_state(self, env: Any, states: np.ndarray) -> None:
-        numbers = dict(zip(self.state, states.item(), strict=True))
-        dtype = np.float32 if numbers.pop("is_single", False) else float
-        first, *others = numbers.values()
+        first, *others = states.item()[: len(self.state)]
+        dtype = np.float32 if "is_single" in self.notes and states["is_single"][0] else float
         setattr(env, self.state_attribute, np.array([first, *others], dtype) if others else first)
 
 
@@ -121,11 +123,14 @@ _TOY_TEXT = Twin(_toy_text, TABLE_STATE, "s")
 # By path, so that looking one up imports nothing.
 TWINS = {
     "gymnasium.envs.classic_control.mountain_car.MountainCarEnv": Twin(
-        _mountain_car, _floats("position", "velocity")
+        _mountain_car,
+        _floats("position", "velocity"),
+        notes={"slope": lambda state: math.cos(3 * float(state[0]))},
     ),
     "gymnasium.envs.classic_control.continuous_mountain_car.Continuous_MountainCarEnv": Twin(
         partial(_continuous, ContinuousMountainCar, (float, np.float32)),
-        _floats("position", "velocity") | {"is_single": bool},
+        _floats("position", "velocity"),
+        notes={"is_single": lambda state: state.dtype == np.float32},
         is_continuous=True,
     ),
     "gymnasium.envs.classic_control.pendulum.PendulumEnv": Twin(
