@@ -79,6 +79,8 @@ def plain(value: Any) -> Any:
 def _is_number(value: Any) -> bool:
     if type(value) in (int, np.int64):  # the abstract classes below take a microsecond
         return True
+    if type(value) is float:
+        return math.isfinite(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         return False
     return isinstance(value, numbers.Integral) or math.isfinite(value)

@@ -31,8 +31,8 @@ class ActorCritic(Traced, ControlAgent, name="actor-critic"):
     """Learns a random policy, whose preferences are what `weights` and `q_values` hold.
 
     Args:
-        learning_rate: Alpha, the actor's.
-        critic_learning_rate: Beta.
+        learning_rate: The actor's step size, alpha.
+        critic_learning_rate: The critic's step size, beta.
     """
 
     learning_rate: float = 0.02

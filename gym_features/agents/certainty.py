@@ -39,10 +39,11 @@ _MAX_SWEEPS = 5000
 
 
 class CertaintyEquivalence(PlanningAgent, name="certainty-equivalence"):
-    """Keeps the best policy that its counted model supports. It needs no rate and no optimism.
+    """Keeps the best policy that its counted model supports.
 
     It takes turns at exploring and at following its plan. `weights` and `predict` are always those
-    of the model's full solution, in which an untried action ranks last.
+    of the model's full solution, in which an untried action ranks last. It has no learning rate or
+    initial value to set.
 
     Args:
         planning_steps: How many states are backed up after each real step.

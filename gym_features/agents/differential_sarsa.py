@@ -16,7 +16,7 @@ class DifferentialSarsa(ControlAgent, name="differential-sarsa"):
     """Seeks the most reward per step, with no discount. `average_reward` is its estimate of that.
 
     Args:
-        average_reward_rate: Beta.
+        average_reward_rate: The step size of the estimate `average_reward`, beta.
     """
 
     learning_rate: float = 0.02

@@ -29,6 +29,10 @@ class Exploration:
 
     The steps are those of the agent's whole life, so a decay carries on over calls of `learn`.
     Ties are broken at random, and a masked action is never chosen.
+
+    Args:
+        end: The amount after the decay. By default, the amount is constant.
+        steps: How many steps the decay takes.
     """
 
     kind: ClassVar[str]
@@ -88,7 +92,11 @@ class Exploration:
 
 @dataclass(frozen=True)
 class EpsilonGreedy(Exploration):
-    """A uniformly random action with probability `epsilon`, and otherwise the best."""
+    """A uniformly random action with probability `epsilon`, and otherwise the best.
+
+    Args:
+        epsilon: The probability of a random action.
+    """
 
     kind = "epsilon-greedy"
     _code = EPSILON_GREEDY
@@ -99,7 +107,11 @@ class EpsilonGreedy(Exploration):
 
 @dataclass(frozen=True)
 class Boltzmann(Exploration):
-    """Each action with a probability in proportion to exp(value / temperature)."""
+    """Each action with a probability in proportion to exp(value / temperature).
+
+    Args:
+        temperature: The difference in value that makes an action e times as likely.
+    """
 
     kind = "boltzmann"
     _code = BOLTZMANN
@@ -109,7 +121,11 @@ class Boltzmann(Exploration):
 
 @dataclass(frozen=True)
 class RandomNoise(Exploration):
-    """The best action after normal noise of deviation `scale` is added to each value."""
+    """The best action after normal noise of deviation `scale` is added to each value.
+
+    Args:
+        scale: The standard deviation of the noise.
+    """
 
     kind = "noise"
     _code = RANDOM_NOISE

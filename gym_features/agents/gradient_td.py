@@ -23,7 +23,7 @@ class GradientTD(Traced, PredictionAgent, name="gradient-td"):
     """TD that stays stable off-policy. The second vector, h, is `correction`.
 
     Args:
-        correction_learning_rate: Beta.
+        correction_learning_rate: The step size of the second vector, beta.
     """
 
     learning_rate: float = 0.01

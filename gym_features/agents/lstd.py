@@ -29,7 +29,7 @@ class LSTD(Traced, PredictionAgent, name="lstd"):
     """The weights that TD would settle on, given all its steps so far. It has no learning rate.
 
     Args:
-        regularization: Epsilon, which keeps the weights of rarely seen features near 0.
+        regularization: Added to the matrix's diagonal, to keep rare features' weights near 0.
     """
 
     regularization: float = setting(0.01, positive, compiled=False)

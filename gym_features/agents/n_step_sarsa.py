@@ -11,7 +11,11 @@ from gym_features.checks import whole_number
 
 
 class NStepSarsa(ControlAgent, name="n-step-sarsa"):
-    """SARSA that waits for `n_steps` rewards before it updates a value."""
+    """SARSA that waits for several rewards before it updates a value.
+
+    Args:
+        n_steps: How many rewards a return sums before it uses an estimated value.
+    """
 
     n_steps: int = setting(8, whole_number, 1, 2**62)
 

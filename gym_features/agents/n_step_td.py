@@ -12,7 +12,11 @@ from gym_features.checks import whole_number
 
 
 class NStepTD(PredictionAgent, name="n-step-td"):
-    """TD that waits for `n_steps` rewards before it updates a value."""
+    """TD that waits for several rewards before it updates a value.
+
+    Args:
+        n_steps: How many rewards a return sums before it uses an estimated value.
+    """
 
     n_steps: int = setting(4, whole_number, 1, 2**62)
 

@@ -82,7 +82,7 @@ def control(
     """Turn a function `rule(agent, t)` into the class of an agent that learns to act.
 
     Args:
-        name: Its name on the command line and in saved files. Left out, the function's.
+        name: Its name on the command line and in saved files. By default, the function's.
         tables: The tables of action values. Unless a hook says otherwise, it acts by the first.
         state_tables: The tables of state values.
         settings: More arguments for the constructor, or new defaults: `{"kappa": 0.1}`.

@@ -98,7 +98,7 @@ class PrioritizedSweeping(PlanningAgent, name="prioritized-sweeping"):
     Args:
         learning_rate: Updates average over the outcomes, so 1 is right in a random world too.
         planning_steps: The most updates after each real step. There is no direct update.
-        threshold: Theta. A smaller error than this is left alone.
+        threshold: A pair whose error is smaller than this is not updated.
     """
 
     learning_rate: float = 1.0

@@ -45,7 +45,7 @@ class AggregationCoder(Coder):
 
     Args:
         low, high, space: The ranges, as for `TileCoder`.
-        bins: How many even bins: one number, or one for each dimension. Left out, it is 10, or
+        bins: How many even bins: one number, or one for each dimension. By default, it is 10, or
             fewer in more than four dimensions.
         edges: Instead of `bins`, a rising list of inner edges for each dimension: k edges make
             k + 1 bins, and a value on an edge falls in the bin above it.

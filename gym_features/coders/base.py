@@ -141,7 +141,7 @@ class Coder:
     def indices(self, observation: Any) -> np.ndarray:
         """The places of the active features in the feature vector, and so among the weights.
 
-        Where their number varies, several observations give an object array of such arrays.
+        If the number of active features varies, a batch gives an object array of such arrays.
         """
         codes = self.encode(observation)
         if isinstance(self._emitter, _Indices):

@@ -11,27 +11,15 @@ from gymnasium import spaces
 from gym_features.checks import flag, whole_number
 from gym_features.coders.base import MAX_FIELD_NUMBERS, Coder, check_feature_count
 from gym_features.coders.scaling import Ranges, Scaler
-from gym_features.jit import compiled, kernel, records
+from gym_features.jit import compiled, records
 
 _DEFAULT_FEATURES = 4096
 
 
-@kernel
-def _multiply_out(basis: Any, rows: np.ndarray, values: np.ndarray) -> int:
+@compiled
+class Products(NamedTuple):
     """Each term is an earlier one times one dimension's factor. A feature is its real part."""
-    rows[0], values[0] = 0, 1.0
-    count = 1
-    for feature in range(1, len(basis.terms)):
-        recipe = basis.recipes[feature]
-        term = basis.terms[feature] = basis.terms[recipe.earlier] * basis.factors[recipe.dimension]
-        value = np.float32(term.real)
-        rows[count], values[count] = feature, value
-        count += value != 0
-    return count
 
-
-@compiled
-class Cosines(NamedTuple):
     scaler: Scaler
     recipes: np.ndarray
     factors: np.ndarray
@@ -39,22 +27,25 @@ class Cosines(NamedTuple):
 
     def activate(self, point: np.ndarray, rows: np.ndarray, values: np.ndarray) -> int:
         for index in range(len(point)):
-            angle = math.pi * self.scaler.unit(point, index)
-            self.factors[index] = complex(math.cos(angle), math.sin(angle))
-        return _multiply_out(self, rows, values)
+            self.factors[index] = self.factor(self.scaler.unit(point, index))
+        rows[0], values[0] = 0, 1.0
+        count = 1
+        for feature in range(1, len(self.terms)):
+            recipe = self.recipes[feature]
+            term = self.terms[feature] = self.terms[recipe.earlier] * self.factors[recipe.dimension]
+            value = np.float32(term.real)
+            rows[count], values[count] = feature, value
+            count += value != 0
+        return count
+
+    def factor(self, x: float) -> complex:
+        return x
 
 
 @compiled
-class Powers(NamedTuple):
-    scaler: Scaler
-    recipes: np.ndarray
-    factors: np.ndarray
-    terms: np.ndarray
-
-    def activate(self, point: np.ndarray, rows: np.ndarray, values: np.ndarray) -> int:
-        for index in range(len(point)):
-            self.factors[index] = self.scaler.unit(point, index)
-        return _multiply_out(self, rows, values)
+class Cosines(Products):
+    def factor(self, x: float) -> complex:
+        return complex(math.cos(math.pi * x), math.sin(math.pi * x))
 
 
 class _Basis(Coder):
@@ -89,8 +80,8 @@ class FourierCoder(_Basis):
     Args:
         low, high, space: The ranges, as for `TileCoder`.
         order: The largest entry of any c_i. The full basis has (order + 1) ** dimensions features.
-        coupling: The most entries of one c_i that are not zero. Left out, it is all dimensions, or
-            the most that keep to 4,096 features.
+        coupling: The most entries of one c_i that are not zero. By default, it is all dimensions,
+            or the most that keep to 4,096 features.
         step_scaling: Have agents divide each feature's step size by the length of its c_i
             (Konidaris, Osentoski and Thomas, 2011).
 
@@ -147,7 +138,7 @@ class PolynomialCoder(_Basis):
         coupling: int | None = None,
         space: spaces.Space | None = None,
     ) -> None:
-        super().__init__(Ranges(space, low, high), order, coupling, Powers, float)
+        super().__init__(Ranges(space, low, high), order, coupling, Products, float)
 
     @cached_property
     def mean_squared_length(self) -> float:

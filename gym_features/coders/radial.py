@@ -55,13 +55,15 @@ class Gaussians(NamedTuple):
 class RadialCoder(Coder):
     """Gaussian bumps: feature i is exp(-|x - c_i|^2 / (2 width^2)), in fractions of the range.
 
+    A feature below exp(-16) is 0.
+
     Args:
         low, high, space: The ranges, as for `TileCoder`.
         centers: How many along each dimension (one number, or a list with one for each) of a grid,
-            or a (count, dimensions) array in the observation's units. Left out: a grid of at most
+            or a (count, dimensions) array in the observation's units. By default, a grid of at most
             256, or 256 spread evenly in over five dimensions.
         width: The standard deviation as a fraction of the range: one number, or one for each
-            dimension. Left out, it follows the spacing of the centres.
+            dimension. By default, it follows the spacing of the centres.
         normalize: Divide by the sum, so that the features add up to 1.
 
     Example:

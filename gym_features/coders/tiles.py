@@ -85,15 +85,17 @@ class TileCoder(Coder):
         low, high: The range of each dimension. With `space`, they override its bounds, and None
             keeps a bound. Values beyond them are clipped; an infinite range is squashed.
         space: The observation space, instead of or beside the bounds.
-        tilings: How many grids, for each group.
+        tilings: How many grids, for each group. By default, 8.
         tiles: How many tile widths span the range: one number, or one for each dimension. A
-            shifted grid holds `tiles + 1`. Left out, it falls as the dimensions grow.
+            shifted grid holds `tiles + 1`. By default it is 8 in one or two dimensions, 6 in three,
+            4 in four or five, 3 in six, and 2 in more.
         periodic: The dimensions whose two ends meet, by number or as one bool for each.
-        groups: Lists of dimensions, each tiled by itself. Left out, all are tiled together.
-        offsets: A (tilings, dimensions) array of shifts in tile widths, taken modulo 1. Left out,
-            tiling t is shifted by t * (1, 3, 5, ...) / tilings.
-        hash_size: Hash the tiles into this many features in all. Left out, hashing starts by
-            itself where a tiling is too large to store.
+        groups: Lists of dimensions, each tiled by itself. By default, all are tiled together.
+        offsets: A (tilings, dimensions) array of shifts in tile widths, taken modulo 1. By default,
+            tiling t is shifted by t * (1, 3, 5, ...) / tilings, without the odd numbers that share
+            a factor with `tilings`.
+        hash_size: Hash the tiles into this many features in all. By default, a tiling of over 4,096
+            tiles is hashed into 4,096. If `tiles` is given, tilings of over 2^20 share 2^20.
         dense: Emit the binary feature vector, instead of one index for each tiling.
 
     Example:
@@ -149,7 +151,8 @@ class TileCoder(Coder):
             starts=(np.cumsum(slots) - slots).astype(ROW),
             hash_slots=slots if self.hash_size else slots[:0],
         )
-        if count == LANES and self.groups == _checked_groups(ranges, None) and not self.hash_size:
+        is_whole = self.groups == _checked_groups(ranges, None)
+        if count == LANES and is_whole and not self.hash_size:
             kernel = _OneBlock(*kernel[:-1], fixed_length(ranges.layout.size))
         arguments = {
             **ranges.given,

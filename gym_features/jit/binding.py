@@ -95,13 +95,14 @@ def _entry(function: Callable[..., Any], arguments: tuple[Any, ...]) -> _Entry:
 
 def _type_key(value: Any) -> Any:
     """What decides a value's Numba type, many times cheaper to find than the type."""
+    if (kind := type(value)) is int or kind is float:
+        return kind
     if isinstance(value, np.ndarray):
         flags = value.flags
         order = "C" if flags.c_contiguous else flags.f_contiguous
         return value.dtype, value.ndim, order, flags.writeable
     if isinstance(value, tuple):
-        return type(value), *map(_type_key, value)
-    kind = type(value)
+        return kind, *map(_type_key, value)
     return value if kind is FunctionType or kind is CPUDispatcher else kind
 
 

@@ -108,7 +108,7 @@ def estimate_bounds(
     A random policy may not reach all that a good one does. Coders clip what lies beyond.
 
     Args:
-        policy: A function from observation to action. Left out, actions are random.
+        policy: A function from observation to action. By default, actions are random.
         quantile: The share of observations that is ignored at each end, as outliers.
         margin: How much of the measured range is added at each end.
     """

@@ -103,8 +103,11 @@ def make_coder(coder_class: Any, space: gym.Space, settings: dict[str, Any]) -> 
 class Coding(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     """Replaces each observation by its code.
 
-    A coding takes the arguments of its `coder_class` by name, and `keys`, the
-    parts of a Dict observation to code.
+    A coding takes the arguments of its `coder_class` by name.
+
+    Args:
+        env: The environment whose observations are coded.
+        keys: The parts of a Dict observation to code. By default, all of them.
 
     Attributes:
         coder: The coder, which also works alone.

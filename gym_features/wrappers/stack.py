@@ -44,7 +44,9 @@ def layers(env: Any) -> Iterator[Any]:
     """`env`, and then each environment beneath it, down into a vector's first member."""
     while env is not None:
         yield env
-        if members := own_attribute(env, "envs"):
+        if isinstance(env, gym.Wrapper):  # the usual case, which needs no search
+            env = env.env
+        elif members := own_attribute(env, "envs"):
             env = members[0]
         elif getattr(env, "unwrapped", env) is not env:
             inner = own_attribute(env, "env")

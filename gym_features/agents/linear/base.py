@@ -10,18 +10,14 @@ from gymnasium import spaces
 
 from gym_features.agents.exploration import NO_MASK, EpsilonGreedy, Exploration
 from gym_features.agents.linear import history, saving
-from gym_features.agents.linear.choosing import Schedule
+from gym_features.agents.linear.assembling import learner_of, members_for, player_of, step_sizes
 from gym_features.agents.linear.declaring import Declared, like, main_table
 from gym_features.agents.linear.learner import (
     RESERVED,
-    Core,
     Learner,
-    compiled_settings,
-    learner_class,
-    shared_player_class,
 )
-from gym_features.agents.linear.members import IDLE, Members, new_members
-from gym_features.agents.linear.policies import Policy, probabilities_of
+from gym_features.agents.linear.learning import Calls, Span, learn
+from gym_features.agents.linear.own_loop import OwnLoop
 from gym_features.agents.linear.predicting import state_values_of
 from gym_features.agents.linear.settings import (
     Configurable,
@@ -32,32 +28,26 @@ from gym_features.agents.linear.settings import (
     setting,
     settings_given,
 )
-from gym_features.agents.linear.single_path import STEP_TYPES, WRITTEN, SinglePath, Translator
+from gym_features.agents.linear.single_path import Translator
 from gym_features.agents.linear.stepper import Stepper
-from gym_features.agents.linear.stepping import step_one
 from gym_features.agents.linear.values import State, Step
-from gym_features.agents.linear.vector_path import VectorPath
-from gym_features.agents.playing.logs import Log, Logger
+from gym_features.agents.playing.logs import Logger
 from gym_features.agents.playing.mask_memory import masks_needed, warn_of_unknown_state
 from gym_features.agents.playing.pacing import (
-    Pace,
     Timer,
     check_callback,
-    progress_shown,
-    wants_stop,
 )
 from gym_features.agents.playing.visits import Visits
 from gym_features.checks import number, one_of, positive, whole_number
 from gym_features.coders.base import Coder
 from gym_features.coders.layout import BadObservation
 from gym_features.envs.compiled.simulation import NO_LIMIT, Decoder
-from gym_features.jit import bind, fixed_length
+from gym_features.jit import bind
 from gym_features.jit.randomness import new_stream
 from gym_features.pickling import writable
 from gym_features.storage import PathLike
 from gym_features.wrappers.interface import Interface, interface_of
 from gym_features.wrappers.masks import MaskFormat
-from gym_features.wrappers.stack import is_vector
 
 # The agent's random streams, as children of its seed.
 _LEARNING, _PREDICTING, _ENVIRONMENT = range(3)
@@ -161,6 +151,8 @@ class Agent(Configurable):
     def encode_action(self, action: Any) -> int:
         """The rule's number for an action of the environment."""
         last = self.first_action + self.n_actions - 1
+        if type(action) is int and self.first_action <= action <= last:
+            return action - self.first_action
         action = action[()] if isinstance(action, np.ndarray) else action
         return whole_number("action", action, self.first_action, last) - self.first_action
 
@@ -254,49 +246,17 @@ class Agent(Configurable):
         check_callback(callback)
         if callback_interval is callback_episodes is callback_seconds is None:
             callback_interval = 1000
-        # Each of these arrays holds steps, then episodes.
-        budget = _counts(0, total_timesteps=total_timesteps, episodes=episodes)
-        every = _counts(1, callback_interval=callback_interval, callback_episodes=callback_episodes)
-        begun = now = self._now()
-        last = begun + budget
-        next_call = begun + every if callback else last + 1
-        if budget.all() and self._step_sizes(1.0).at(now[0] - self._clock["rate_set_at"][0]) == 0:
+        budget = Span.checked(0, total_timesteps=total_timesteps, episodes=episodes)
+        every = Span.checked(
+            1, callback_interval=callback_interval, callback_episodes=callback_episodes
+        )
+        if all(budget) and self.current_learning_rate == 0:
             raise ValueError(
                 "The learning rate has decayed to 0, so nothing more would be learnt. Set a rate "
                 "to go on with, such as agent.learning_rate = 0.01, or a final_learning_rate."
             )
-        unit = int(total_timesteps is None)
-
-        log, timer = Log(logger, self, total_timesteps, self._logged), Timer(callback_seconds)
-        path = self._start_path(compiled)
-        pace = Pace() if self.compiled else Pace(1)  # a simulator's step may take seconds
-        self.is_learning = True
-        try:
-            with (
-                self.interface.learning(),
-                progress_shown(progress_bar, int(budget[unit]), "Learning") as show,
-                log,
-            ):
-                while (now < last).all():
-                    until, last_episode = np.minimum(last, next_call).tolist()
-                    self._is_unsettled = True
-                    with pace.timing(lambda: self.num_timesteps):
-                        path.run(
-                            min(self.num_timesteps + pace.steps, until, log.next_step), last_episode
-                        )
-                    self.interface.follow_statistics()
-                    now = self._now()
-                    show(int(now[unit] - begun[unit]))
-                    log.update()
-                    if (now >= next_call).any() or timer.is_due:
-                        next_call += every * (1 + (now - next_call) // every)
-                        if wants_stop(callback, self):
-                            break
-                        timer.start()
-                        path.reconsider()
-        finally:
-            self.is_learning = False
-            self._start_members(1)
+        calls = Calls(callback, every, Timer(callback_seconds))
+        learn(self, budget, calls, progress_bar, logger, compiled)
         return self
 
     def update(
@@ -323,33 +283,11 @@ class Agent(Configurable):
             The action to take next, exploration included, or None if the episode has ended.
         """
         self.interface.follow_statistics()
-        layout, translate = self.interface.reader.layout, self.translator()
-        point = np.array(layout.point(observation), float)
-        next_point = np.array(layout.point(next_observation), float)
-        taken, legal = self.encode_action(action), self.legal(action_masks)
-        given = IDLE if next_action is None else self.encode_action(next_action)
-        if given != IDLE and self.has_menu and legal.size and not legal[given] and not terminated:
-            raise ValueError(f"next_action is {next_action}, which action_masks forbids.")
+        loop = self._bound.get(OwnLoop) or self._bound.setdefault(OwnLoop, OwnLoop(self))
         outcome = float(reward), bool(terminated), bool(truncated)
-        actions, latest = self._members.episodes["action"], self._latest_point
-        self._latest_point: bytes = b""
-        self._is_unsettled = True
-        if self.interface.is_coded:
-            self.visits.watch(self.env)
-        if actions[0] == IDLE or point.tobytes() != latest:
-            actions[0] = IDLE
-            chosen = self._take_in(point, NO_MASK, 0.0, False, False, IDLE)
-            if translate:
-                translate(chosen, observation, NO_MASK, 0)
-        actions[0] = taken
-        chosen = self._take_in(next_point, legal, *outcome, given)
-        self._latest_point = next_point.tobytes()
-        if chosen == IDLE:
-            return None
-        own = chosen + self.first_action
-        if translate:
-            own = translate(chosen, next_observation, legal, 0)
-        return own if next_action is None else next_action
+        return loop.update(
+            self, observation, action, next_observation, outcome, action_masks, next_action
+        )
 
     def wrap(self, env: Any) -> Any:
         """A raw environment, single or vector, wrapped as this agent's was."""
@@ -395,11 +333,18 @@ class Agent(Configurable):
         self.weights[...] = weights
 
     @property
+    def current_learning_rate(self) -> float:
+        """The learning rate as its decay now has it."""
+        return step_sizes(self, 1.0).at(self.num_timesteps - self._clock["rate_set_at"].item())
+
+    @property
     def num_timesteps(self) -> int:
+        """How many steps it has learnt from, in all calls of `learn` and `update`."""
         return self._clock.item()[0]
 
     @property
     def num_episodes(self) -> int:
+        """How many episodes have ended while it learnt."""
         return self._clock.item()[1]
 
     @property
@@ -414,6 +359,7 @@ class Agent(Configurable):
 
     @property
     def episode_lengths(self) -> np.ndarray:
+        """The number of steps in each of the episodes of `episode_returns`."""
         return history.latest_episodes(self._history, self.num_episodes, "length")
 
     @property
@@ -458,7 +404,7 @@ class Agent(Configurable):
 
     def require_masks(self, points: np.ndarray) -> None:
         """Raise if, to keep to legal actions, the agent needs a mask that it was not given."""
-        if not (self._clock["masked"][0] and self.masks):
+        if not (self._clock["masked"].item() and self.masks):
             return
         if self._clock["masks_vary"][0] or self.coder.kind != "table":
             raise masks_needed()
@@ -482,24 +428,12 @@ class Agent(Configurable):
     def learner(self) -> Learner:
         """The struct that the rule is given. It shares the agent's arrays."""
         self.check_settings()
-        for name, each in declared(type(self), Declared).items():
-            self.stored[name] = each.fitted(self, self.stored[name])
-        return self._struct(self._common(self._members, self._stream, self._history), self.stored)
+        return learner_of(self)
 
     @cached_property
     def player(self) -> Learner:
         """The struct for acting without learning, with an episode and a stream of its own."""
-        members, table = self._new_members(1), main_table(type(self))
-        if table and (shared := shared_player_class(type(self))):
-            return shared(
-                *self._common(members, self._predict_stream, None), self.stored[table.name]
-            )
-        own = {name: each.new(self, 1) for name, each in self._declared(per_episode=True).items()}
-        stored = {
-            name: each.fitted(self, (self.stored | own)[name])
-            for name, each in declared(type(self), Declared).items()
-        }
-        return self._struct(self._common(members, self._predict_stream, None), stored)
+        return player_of(self)
 
     def twin_for_playing(self, seed: int) -> Self:
         """An agent that shares all that is learnt, but explores with its own random numbers."""
@@ -509,8 +443,9 @@ class Agent(Configurable):
 
     def rebuild_kernels(self) -> None:
         """Call this after replacing anything that `learner` or `player` is made from."""
-        for name in ("learner", "player"):
-            vars(self).pop(name, None)
+        state = vars(self)
+        state.pop("learner", None)
+        state.pop("player", None)
         self._bound: dict[Any, Any] = {}
 
     def call(self, entry: Callable[..., Any], *arguments: Any) -> Any:
@@ -519,28 +454,18 @@ class Agent(Configurable):
 
     def play(self, entry: Callable[..., Any], points: np.ndarray, *arguments: Any) -> Any:
         """`entry(player, reader, points, *arguments)`, compiled, for types that never change."""
-        reader, points = self.settled().interface.reader, np.ascontiguousarray(points, float)
-        if entry not in self._bound:
-            like = tuple(
-                a[:0].copy() if isinstance(a, np.ndarray) else a for a in (points, *arguments)
-            )
-            self._bound[entry] = bind(entry, self.player, reader.kernel, like=like)
+        if self._is_unsettled:
+            self.settled()
+        points = np.ascontiguousarray(points, float)
+        if (bound := self._bound.get(entry)) is None:
+            given = points, *arguments
+            like = tuple(a[:0].copy() if isinstance(a, np.ndarray) else a for a in given)
+            kernel = self.interface.reader.kernel
+            bound = self._bound[entry] = bind(entry, self.player, kernel, like=like)
         try:
-            return self._bound[entry](points, *arguments)
+            return bound(points, *arguments)
         except BadObservation:
-            raise reader.layout.explain(points) from None
-
-    def weigh(self, policy: Policy, observation: Any, masks: Any) -> np.ndarray:
-        """A policy's probabilities, for one emitted observation or a batch."""
-        self.check_reader(reader := self.interface.reader)
-        points, batched = reader.layout.points(observation)
-        chances = np.empty((len(points), self.n_actions))
-        arrays = np.ascontiguousarray(points, float), self.legal_rows(masks, points), chances
-        try:
-            bind(probabilities_of, self.player, reader.kernel, policy, *arrays)()
-        except BadObservation:
-            raise reader.layout.explain(points) from None
-        return chances if batched else chances[0]
+            raise self.interface.reader.layout.explain(points) from None
 
     def state_values(self, observation: Any) -> Any:
         """What the hook `state_value` gives for one emitted observation, or each in a batch."""
@@ -586,81 +511,18 @@ class Agent(Configurable):
         streams = {"stream": self._stream, "predict_stream": self._predict_stream}
         return {"blocked": self._blocked, **streams}
 
-    def _struct(self, common: tuple[Any, ...], stored: dict[str, Any]) -> Learner:
-        kind = type(self)
-        settings = (getattr(self, name) for name in compiled_settings(kind))
-        own = (stored[name] for name in declared(kind, Declared))
-        return learner_class(kind)(*common, *settings, *own)
-
-    def _common(self, members: Members, stream: np.ndarray, log: Any) -> Any:
-        core = Core(
-            members,
-            log,
-            fixed_length(self.n_actions),
-            self.n_actions - 1 if self.has_menu else 2**63 - 1,
-            self._blocked.view(np.int8),
-            self._step_sizes(self.coder.mean_squared_length),
-            self.coder.mean_squared_length,
-            # Where the features cannot add up to a constant, the initial value is added to the sum.
-            0.0 if self.coder.evenly_active else self.initial_value,
-            self.coder.step_scales,
-        )
-        return 0, self.gamma, stream, self._clock, self.exploration.kernel, core
-
-    def _step_sizes(self, squared_length: float) -> Schedule:
-        start, end, steps = self.learning_rate, self.final_learning_rate, self.learning_rate_steps
-        if end is None or steps is None:
-            end, steps = start, 0
-        return Schedule(start / squared_length, end / squared_length, steps)
-
-    def _logged(self) -> dict[str, float | None]:
-        steps, has = self.num_timesteps, declared(type(self), Setting)
-        rate = self._step_sizes(1.0).at(steps - self._clock["rate_set_at"][0])
-        amount = self.exploration.at(steps) if "exploration" in has else None
-        return {
-            "train/learning_rate": rate if "learning_rate" in has else None,
-            "rollout/exploration_rate": amount,
-        }
-
-    def _now(self) -> np.ndarray:
-        return np.array(self._clock.item()[:2])
-
-    def _take_in(self, point: np.ndarray, *outcome: Any) -> int:
-        if step_one not in self._bound:
-            self.check_reader(reader := self.interface.reader)
-            self._bound[step_one] = Stepper(
-                step_one, reader.kernel, self.visits.notebook_for(reader), like=STEP_TYPES
-            )
-        try:
-            return self._bound[step_one].run(self, point, WRITTEN, *outcome)
-        except BadObservation:
-            raise self.interface.reader.layout.explain(point) from None
-
     def _child_seed(self, *key: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.seed, spawn_key=key)
 
-    def _new_members(self, count: int) -> Members:
-        point_size = self.coder.layout.size * self.keeps_points
-        return new_members(count, self.coder.max_active, self.n_actions, point_size)
+    def _next_environment_seed(self) -> int:
+        calls = self._clock["calls"]
+        sequence = self._child_seed(_ENVIRONMENT, calls.item())
+        calls[0] += 1
+        return int(sequence.generate_state(1)[0]) >> 1  # leaves room to add a member's number
 
     def _start_members(self, count: int) -> None:
-        self._members: Members = self._new_members(count)
+        self._members = members_for(self, count)
         self._latest_point = b""  # the next observation of the last `update`
         for name, each in self._declared(per_episode=True).items():
             self.stored[name] = each.new(self, count)
         self.rebuild_kernels()
-
-    def _start_path(self, compiled: bool) -> SinglePath | VectorPath:
-        sequence = self._child_seed(_ENVIRONMENT, int(self._clock["calls"][0]))
-        seed = int(sequence.generate_state(1)[0]) >> 1  # leaves room to add a member's number
-        self._clock["calls"] += 1
-        vector = is_vector(self.env)
-        self._start_members(self.env.num_envs if vector else 1)
-        return VectorPath(self, seed) if vector else SinglePath(self, seed, compiled)
-
-
-def _counts(least: int, **given: int | None) -> np.ndarray:
-    counts = (
-        NO_LIMIT if n is None else whole_number(k, n, least, NO_LIMIT) for k, n in given.items()
-    )
-    return np.fromiter(counts, np.int64)

@@ -9,7 +9,7 @@ from gym_features.agents.exploration import NO_MASK, EpsilonGreedy, Exploration,
 from gym_features.agents.linear.base import Agent
 from gym_features.agents.linear.choosing import first_best
 from gym_features.agents.linear.learner import Learner
-from gym_features.agents.linear.policies import Following
+from gym_features.agents.linear.policies import Following, probabilities
 from gym_features.agents.linear.predicting import (
     action_values_of,
     choose_for_point,
@@ -127,7 +127,7 @@ class ControlAgent(Agent):
     ) -> np.ndarray:
         """How likely `predict` is to give each action, for one observation or a batch."""
         policy = self.as_policy(self.coder, deterministic)
-        return self.weigh(policy, observation, action_masks)
+        return probabilities(self, policy, observation, action_masks)
 
     def as_policy(self, coder: Coder, greedy: bool) -> Following:
         """This agent, for kernels whose states have the features of `coder`."""

@@ -1,6 +1,6 @@
 """Given policies as kernels follow them: tables of probabilities, and other agents."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from gym_features.agents.linear.learner import Learner
 from gym_features.agents.linear.predicting import look
 from gym_features.agents.linear.stepping import Encoder, meet
 from gym_features.agents.linear.values import State
-from gym_features.jit import compiled, kernel
+from gym_features.coders.layout import BadObservation
+from gym_features.jit import bind, compiled, kernel
 from gym_features.jit.randomness import uniform
 
 ILLEGAL = (
@@ -143,7 +144,20 @@ def first_legal(state: State) -> int:
     return 0
 
 
-def probabilities_of(
+def probabilities(agent: Any, policy: Policy, observation: Any, masks: Any) -> np.ndarray:
+    """A policy's probabilities, for one observation that `agent` takes or for a batch."""
+    agent.check_reader(reader := agent.interface.reader)
+    points, batched = reader.layout.points(observation)
+    chances = np.empty((len(points), agent.n_actions))
+    arrays = np.ascontiguousarray(points, float), agent.legal_rows(masks, points), chances
+    try:
+        bind(_probabilities, agent.player, reader.kernel, policy, *arrays)()
+    except BadObservation:
+        raise reader.layout.explain(points) from None
+    return chances if batched else chances[0]
+
+
+def _probabilities(
     agent: Learner,
     coder: Encoder,
     policy: Policy,

@@ -21,6 +21,7 @@ from gym_features.agents.linear.policies import (
     OnPolicy,
     Policy,
     Tabled,
+    probabilities,
 )
 from gym_features.agents.linear.settings import Setting
 from gym_features.agents.linear.single_path import Translator
@@ -59,12 +60,12 @@ class PredictionAgent(Agent):
     """Learns the state values of a policy. Takes the arguments of `Agent`, and:
 
     Args:
-        policy: Left out, "uniform". Otherwise one probability for each action; for a table, each
+        policy: By default, "uniform". Otherwise one probability for each action; for a table, each
             state's action or row of probabilities; an agent, which acts greedily; or a function of
             the emitted observation that returns an action or a row of probabilities. It is kept to
             the legal actions.
         behavior: The policy that is followed, in the same forms, though one of our agents explores.
-            Left out, it is `policy`.
+            By default, it is `policy`.
     """
 
     policy: Any = _given_policy()
@@ -203,7 +204,7 @@ class PredictionAgent(Agent):
             raise ValueError(f"Only Discrete actions have probabilities, not {self.action_space}.")
         policy, layout = getattr(self, role), self.interface.reader.layout
         if self._is_ours(policy) or not _is_code(policy):
-            return self.weigh(self._compiled(role), observation, masks)
+            return probabilities(self, self._compiled(role), observation, masks)
         points, batched = layout.points(observation)
         members = layout.members(observation) if batched else [observation]
         pairs = zip(members, self.legal_rows(masks, points), strict=True)

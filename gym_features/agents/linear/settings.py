@@ -59,7 +59,7 @@ def setting(default: Any, check: Callable[..., Any] | None = None, *limits: Any,
 
     Args:
         default: If it is a number or a bool, a rule can read the setting as `agent.name`.
-        check: `check(name, value, *limits)` returns the value or raises. Left out, any value of
+        check: `check(name, value, *limits)` returns the value or raises. By default, any value of
             the default's type will do.
         usual: Gives the value for an agent, in place of None.
         compiled: False keeps a number from the rule.

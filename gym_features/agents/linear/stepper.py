@@ -19,7 +19,7 @@ class Stepper:
     """`entry(learner, *fixed, *arguments)`, compiled, for arguments whose types never change.
 
     Args:
-        like: Examples of the arguments. Left out, those of a call serve.
+        like: Examples of the arguments. By default, those of a call serve.
     """
 
     def __init__(self, entry: Callable[..., Any], *fixed: Any, like: tuple[Any, ...] = ()) -> None:
@@ -39,7 +39,9 @@ class Stepper:
         while True:
             learner = agent.learner
             try:
-                return self.bound(learner, arguments)(*arguments)
+                if learner is not self._learner:
+                    self.bound(learner, arguments)
+                return self._bound(*arguments)
             except NeedsRoom:
                 steps = learner.clock.item()[0]
                 stuck_at, tries = steps, tries + 1 if steps == stuck_at else 1

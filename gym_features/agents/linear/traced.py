@@ -28,8 +28,8 @@ class Traced(Agent):
 
     Args:
         trace_decay: Lambda, from 0 (one-step TD) to 1 (Monte Carlo).
-        trace: What `traces.mark` does: "true_online", "accumulating" or "replacing". Left out, the
-            first; in a vector environment "replacing", or "accumulating" for graded features.
+        trace: What `traces.mark` does: "true_online", "accumulating" or "replacing". By default,
+            the first; in a vector environment "replacing", or "accumulating" for graded features.
         trace_tolerance: A trace is dropped only once it is smaller than this.
     """
 

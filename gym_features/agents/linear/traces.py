@@ -211,7 +211,7 @@ class Traces(Declared):
 
     Args:
         per_action: False makes it fit a table of state values.
-        adds: The most feature vectors that one step adds. Left out, one for each action, and one.
+        adds: The most feature vectors that one step adds. By default, one for each action, and one.
     """
 
     per_episode = True

@@ -110,7 +110,7 @@ class PlanningAgent(ControlAgent):
         bonus: Dyna-Q+'s kappa. In planning, a pair pays `bonus * sqrt(steps since it was tried)`
             more, and an action that was never tried counts as staying put for no reward.
         model: "counts" expects each outcome as often as it was seen, which is right in a random
-            world. "last" expects the last one again, which follows a changing world. Left out, it
+            world. "last" expects the last one again, which follows a changing world. By default, it
             is "last" if there is a bonus, and otherwise "counts".
     """
 

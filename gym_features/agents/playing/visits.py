@@ -13,7 +13,7 @@ import numpy as np
 from gym_features.coders.base import Coder
 from gym_features.coders.layout import Layout
 from gym_features.envs.appearance import Appearance
-from gym_features.jit import compiled, records
+from gym_features.jit import compiled, kernel, records
 from gym_features.wrappers.interface import Interface
 from gym_features.wrappers.stack import is_coding, is_vector, layers, own_attribute
 
@@ -37,14 +37,14 @@ class Notebook(NamedTuple):
             for index in range(self.points.shape[1]):
                 self.points[tally["count"], index] = point[index]
             tally["count"] += 1
-            self.skip()
+            tally["wait"] = _gap(tally["count"], tally["seen"], len(self.points))
+            tally["seen"] += tally["wait"] + 1
 
-    def skip(self) -> None:
-        """Gaps vary, since a fixed one could fall in step with the task."""
-        tally = self.tally[0]
-        usual = tally["seen"] * _PARTS // len(self.points)
-        tally["wait"] = int((tally["count"] * 0.6180339887) % 1 * (2 * usual + 1))
-        tally["seen"] += tally["wait"] + 1
+
+@kernel
+def _gap(count: int, seen: int, rows: int) -> int:
+    """How many points to pass over. A fixed number could fall in step with the task."""
+    return int((count * 0.6180339887) % 1 * (2 * (seen * _PARTS // rows) + 1))
 
 
 class Visits:
@@ -77,13 +77,20 @@ class Visits:
 
     def watch(self, env: Any, observations: Any = None) -> None:
         """For a loop in Python: `env` has just emitted these, one observation or a batch."""
-        tally = self.notebook.tally
-        if tally["wait"][0] > 0:
-            tally["wait"] -= 1
+        tally, rows = self.notebook
+        wait, count, seen = tally.item()
+        if wait > 0:
+            tally[0] = wait - 1, count, seen
         elif (raw := _beneath_coding(env) if self._is_coded else observations) is not None:
             is_flat = isinstance(raw, np.ndarray)  # as pictures are, in any order of their axes
-            self.add(raw.reshape(-1, self.layout.size) if is_flat else self.layout.points(raw)[0])
-            self.notebook.skip()
+            is_row = is_flat and raw.dtype == rows.dtype and raw.size == rows.shape[1]
+            if is_row and count < len(rows):
+                rows[count], count = raw.ravel(), count + 1
+            else:
+                self.add(raw.reshape(-1, rows.shape[1]) if is_flat else self.layout.points(raw)[0])
+                count = tally["count"].item()
+            wait = _gap(count, seen, len(rows))
+            tally[0] = wait, count, seen + wait + 1
 
     def add(self, points: np.ndarray) -> None:
         """Note all of these flat raw observations, such as those of a log."""
@@ -140,7 +147,8 @@ def _beneath_coding(env: Any) -> Any:
         if is_coding(layer):
             return own_attribute(layer, "raw_observation")
         if is_vector(layer) and layer.unwrapped is layer:
-            members = list(layer.get_attr("raw_observation"))
+            envs = own_attribute(layer, "envs")  # which are in this process, and quicker to ask
+            members = [*(map(_beneath_coding, envs) if envs else layer.get_attr("raw_observation"))]
             return members if isinstance(members[0], dict | tuple) else np.array(members)
     return None
 

@@ -61,11 +61,13 @@ class CoarseCoder(Coder):
 
     Args:
         low, high, space: The ranges, as for `TileCoder`.
-        fields: How many to lay out: a grid that covers the space, and the rest spread evenly.
+        fields: How many to lay out: a grid that covers the space, and the rest spread evenly. By
+            default, 256.
         radius: A fraction of the range: one number, one for each dimension or, with `centers`, a
-            (fields, dimensions) or (fields, 1) array. Left out, about a dozen fields overlap.
+            (fields, dimensions) or (fields, 1) array. By default, about a dozen fields overlap.
         shape: "ellipse" (a circle when there is one radius) or "rectangle".
         centers: The user's own layout: a (fields, dimensions) array, in the observation's units.
+            A layout with gaps is refused, and the error gives a radius that closes them.
         seed: Shifts the fields that are spread.
 
     Example:
