@@ -8,6 +8,8 @@ from numba.core import cgutils, errors, types
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import lower_builtin, overload, type_callable
 
+from gym_features.jit.indexing import COUNT, DATA, SHAPE
+
 # One element of a structured array, as kernels see it: its fields are attributes.
 Record = Any
 
@@ -42,9 +44,9 @@ def _type_head(_: Any) -> Any:
 
 @lower_builtin(head, types.Array, types.intp)
 def _build_head(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    view = context.make_array(signature.return_type)(context, builder, arguments[0])
-    view.nitems, view.shape = arguments[1], cgutils.pack_array(builder, [arguments[1]])
-    return impl_ret_borrowed(context, builder, signature.return_type, view._getvalue())
+    array, count = arguments
+    array = builder.insert_value(builder.insert_value(array, count, COUNT), count, [SHAPE, 0])
+    return impl_ret_borrowed(context, builder, signature.return_type, array)
 
 
 def tail(array: np.ndarray, start: int) -> np.ndarray:
@@ -59,10 +61,10 @@ def _type_tail(_: Any) -> Any:
 
 @lower_builtin(tail, types.Array, types.intp)
 def _build_tail(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    view = context.make_array(signature.return_type)(context, builder, arguments[0])
-    view.data = builder.gep(view.data, [arguments[1]])
-    rest = view._getvalue(), builder.sub(view.nitems, arguments[1])
-    return _build_head(context, builder, signature, rest)
+    array, start = arguments
+    data, count = (builder.extract_value(array, field) for field in (DATA, COUNT))
+    array = builder.insert_value(array, builder.gep(data, [start]), DATA)
+    return _build_head(context, builder, signature, (array, builder.sub(count, start)))
 
 
 def trailing_zeros(bits: np.uint64) -> np.uint64:

@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.callwrapper import PyCallWrapper
 
+from gym_features.jit.indexing import new_array
 from gym_features.jit.linking import Library
 
 _WORD = ir.IntType(8 * tuple.__itemsize__)
@@ -72,21 +73,8 @@ class _Wrapper(PyCallWrapper):
             [self._word(self._pointer(source, place), axis) for axis in range(kind.ndim)]
             for place in (_SHAPE, _STRIDES)
         )
-        item = context.get_data_type(kind.dtype)
-        count = _WORD(1)
-        for length in shape:
-            count = builder.mul(count, length)
-        fields = (
-            source,
-            count,
-            _WORD(context.get_abi_sizeof(item)),
-            builder.bitcast(self._pointer(source, _DATA), item.as_pointer()),
-            *(cgutils.pack_array(builder, each, _WORD) for each in (shape, strides)),
-        )
-        value = context.get_constant_null(kind)
-        for place, field in enumerate(fields, 1):
-            value = builder.insert_value(value, field, place)
-        return value
+        data = self._word(source, _DATA, context.get_data_type(kind.dtype).as_pointer())
+        return new_array(context, builder, kind, data, shape, strides)
 
     def _converted(self, kind: Any, source: Any) -> Any:
         native = self.api.to_native_value(kind, source)

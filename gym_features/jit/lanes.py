@@ -10,6 +10,8 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import lower_builtin, type_callable
 
+from gym_features.jit.indexing import DATA
+
 LANES = 8
 _CELLS = types.intp, types.float64, types.uint32, types.uint32
 
@@ -70,7 +72,7 @@ def _build_cells(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
 
 
 def _block(builder: Any, array: Any, start: Any) -> Any:
-    data = builder.extract_value(array, 4)
+    data = builder.extract_value(array, DATA)
     vector = ir.VectorType(data.type.pointee, LANES)
     return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
 

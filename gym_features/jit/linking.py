@@ -7,6 +7,7 @@ be worked on once for each level of calls above them.
 import gc
 from typing import Any
 
+from numba.core import errors
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
@@ -63,6 +64,11 @@ def _callees(library: Any, found: dict[Any, None]) -> dict[Any, None]:
     return found
 
 
+class _NoColors:
+    def __getattr__(self, style: str) -> Any:
+        return str
+
+
 def compile_lazily(compiler: Any, signature: tuple[Any, ...]) -> CompileResult:
     """Compile an entry point, and emit machine code for nothing else."""
     codegen = cpu_target.target_context.codegen()
@@ -73,8 +79,10 @@ def compile_lazily(compiler: Any, signature: tuple[Any, ...]) -> CompileResult:
             set_environment(name, environment)
 
     codegen._library_class, codegen.set_env = Library, set_if_emitted
-    collects = gc.isenabled()
-    gc.disable()  # it would take a tenth of the time
+    # Collecting garbage, and coloring the errors that Numba catches itself, take 15% of the time.
+    collects, colors = gc.isenabled(), errors.termcolor()
+    gc.disable()
+    errors._termcolor_inst = _NoColors()
     try:
         compiler.compile(signature)
         result = compiler.overloads[signature]
@@ -84,5 +92,6 @@ def compile_lazily(compiler: Any, signature: tuple[Any, ...]) -> CompileResult:
         return result
     finally:
         del codegen._library_class, codegen.set_env
+        errors._termcolor_inst = colors
         if collects:
             gc.enable()

@@ -15,6 +15,7 @@ from numba.core.datamodel import default_manager, models
 
 from gym_features.jit.cache import PACKAGE
 from gym_features.jit.entering import add_wrapper
+from gym_features.jit.indexing import Place, is_simple
 
 _NUMBERS = {"i8", "i32", "i64", "float", "double"}
 
@@ -57,6 +58,29 @@ class _Lower(lowering.Lower):
             names = _assigned([first])
             changing = {*_assigned(later), *(name for name in names if names.count(name) > 1)}
             self._singly_assigned_vars |= set(names) - changing - must_use_alloca(self.blocks)
+
+    def lower_expr(self, result: Any, expression: Any) -> Any:
+        if expression.op in ("getitem", "static_getitem"):
+            index = expression.index_var if expression.op == "static_getitem" else expression.index
+            if place := index and self._place(expression.value, index):
+                kind = self.fndesc.calltypes[expression].return_type
+                return self.context.cast(self.builder, place.read(kind), kind, result)
+        return super().lower_expr(result, expression)
+
+    def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> Any:
+        kind = signature.args[0]
+        is_number = isinstance(self.typeof(value.name), types.Number | types.Boolean)
+        if is_number and (place := self._place(array, index)) and not place.other_axes:
+            item = self._cast_var(value, kind.dtype)
+            return self.context.pack_value(self.builder, kind.dtype, item, place.pointer)
+        return super().lower_setitem(array, index, value, signature)
+
+    def _place(self, array: Any, index: Any) -> Place | None:
+        kinds = self.typeof(array.name), self.typeof(index.name)
+        if not (self.is_light and is_simple(*kinds)):
+            return None
+        values = self.loadvar(array.name), self.loadvar(index.name)
+        return Place(self.context, self.builder, kinds, *values)
 
     def post_lower(self) -> None:
         super().post_lower()

@@ -33,7 +33,7 @@ def test_the_worked_example():
     assert features @ [0, 1.5, 1.1, 0.2, 0.5, -0.3, 1.3, -0.7] == 2.0
 
 
-@given(st.integers(0, 2**32), st.integers(1, 4), st.integers(1, 9), st.booleans())
+@given(st.integers(0, 2**32), st.integers(1, 4), st.sampled_from([1, 3, 8, 16, 19]), st.booleans())
 def test_matches_a_naive_coder(seed, size, tilings, grouped):
     rng = np.random.default_rng(seed)
     low = rng.normal(size=size)

@@ -1,5 +1,6 @@
 """Eligibility traces (Sutton and Barto, chapter 12), stored only where they are not zero."""
 
+import functools
 import math
 from collections.abc import Callable, Hashable, Sized
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from gym_features.agents.linear.values import (
     step_scale,
     unsigned,
 )
-from gym_features.jit import bind, compiled, enlarged, head, kernel, records
+from gym_features.jit import compiled, enlarged, head, kernel, records
 from gym_features.jit.lanes import LANES, scale_block
 from gym_features.jit.randomness import GOLDEN_STEP
 
@@ -33,6 +34,7 @@ _TALLY = records(
     **dict.fromkeys(("count", "age", "room", "features", "kind", "pruning_interval"), int),
     **dict.fromkeys(("old_value", "rate", "tolerance"), float),
     spread=np.uint64,  # the hash's multiplier
+    has_new_table=bool,
 ).dtype
 
 
@@ -226,7 +228,9 @@ class Traces(Declared):
         capacity = max(1 << (room * steps).bit_length(), LANES)
         tallies = np.zeros((members, 1), _TALLY)
         tallies["room"], tallies["features"] = room, agent.coder.n_features
-        lists = (np.zeros((members, capacity), kind) for kind in (np.uint32, float, np.uint32))
+        # One more block keeps the members' rows from meeting in the processor's cache.
+        shape = members, capacity + LANES
+        lists = (np.zeros(shape, kind) for kind in (np.uint32, float, np.uint32))
         tables = np.zeros((members, 4 * capacity), _SLOT)
         return _Store(tallies, *lists, tables, np.zeros(agent.coder.max_active, np.uint32))
 
@@ -239,40 +243,50 @@ class Traces(Declared):
         tallies["pruning_interval"] = int(min(max(lifetime / 2, 4), 2**62)) if rate else 1
         tallies["rate"], tallies["tolerance"] = rate, tolerance if rate else np.inf
         tallies["kind"] = TRACES.index(agent.trace)
-        if is_full := tallies["count"].max() + tallies["room"][0, 0] > stored.indices.shape[1]:
-            tables = np.zeros((len(tables), 2 * tables.shape[1]), _SLOT)
-            lists = [enlarged(each, 2 * each.shape[1], axis=1) for each in lists]
+        capacity = stored.indices.shape[1] - LANES
+        if tallies["count"].max() + tallies["room"][0, 0] > capacity:
+            tables = np.zeros((len(tables), 8 * capacity), _SLOT)
+            lists = [enlarged(each, 2 * capacity + LANES, axis=1) for each in lists]
             stored = _Store(tallies, *lists, tables, found)
+            tallies["age"], tallies["has_new_table"] = 0, True
         # If there is a place for each weight, none need share one.
         weights = agent.coder.n_features * (agent.n_actions if self.per_action else 1)
         tallies["spread"] = 2**32 if weights <= tables.shape[1] else GOLDEN_STEP
-        if is_full:
-            tallies["age"] = 0
-            bind(_rehash, stored)()
         return stored
 
     def form(self) -> Hashable:
         return "action_traces" if self.per_action else "state_traces"
 
     def accessors(self, field: int) -> property:
-        def of_actions(agent: Any) -> Trace:
-            return _trace(agent[field], agent.member, agent.core.actions, agent.core.step_scales)
-
-        def of_states(agent: Any) -> Trace:
-            return _trace(agent[field], agent.member, (0,), agent.core.step_scales)
-
-        return property(of_actions if self.per_action else of_states)
+        return property(_reader(field, self.per_action))
 
     def upkeep(self, field: int) -> dict[str, Callable[[Any], bool]]:
+        trace = _reader(field, self.per_action)
+
         def begin(agent: Any) -> bool:
-            _trace(agent[field], agent.member, (0,), None).clear()
+            trace(agent).clear()
             return True
 
         def fits(agent: Any) -> bool:
-            tally = agent[field].tallies[agent.member, 0]
-            return tally.count + tally.room <= agent[field].indices.shape[1]
+            z = trace(agent)
+            tally = z.tallies[0]
+            if tally.has_new_table:
+                z.rehash()
+                tally.has_new_table = False
+            return tally.count + tally.room <= len(z.indices) - LANES
 
         return {"begin": begin, "fits": fits}
+
+
+@functools.cache
+def _reader(field: int, per_action: bool) -> Callable[[Any], Trace]:
+    def of_actions(agent: Any) -> Trace:
+        return _trace(agent[field], agent.member, agent.core.actions, agent.core.step_scales)
+
+    def of_states(agent: Any) -> Trace:
+        return _trace(agent[field], agent.member, (0,), agent.core.step_scales)
+
+    return kernel(of_actions if per_action else of_states)
 
 
 @kernel
@@ -287,8 +301,3 @@ def _trace(store: _Store, member: int, outputs: Sized, scales: np.ndarray | None
         outputs,
         scales,
     )
-
-
-def _rehash(store: _Store) -> None:
-    for member in range(len(store.tallies)):
-        _trace(store, member, (0,), None).rehash()
