@@ -87,6 +87,41 @@ def test_users_code_is_cached_by_what_it_reaches(start):
     assert ["compiling" in errors for _, errors in results] == [True, True, False, True]
 
 
+OWN = """
+from typing import NamedTuple
+import gymnasium as gym, gym_features as gf, prizes
+
+@gf.compiled
+class Till(NamedTuple):
+    def reset(self, state, rng):
+        return 0
+    def step(self, state, action, rng):
+        return 0, prizes.pay(), True
+
+@gf.rules.control()
+def Sums(agent, t):
+    agent.q.add(t.features, t.action, prizes.SHARE * t.reward)
+
+one = gym.spaces.Discrete(1)
+env = gf.CompiledEnv(Till(), state={"spare": int}, observation_space=one, action_space=one)
+agent = Sums(env).learn(3)
+print(agent.compiled, agent.weights.item())
+"""
+
+
+@pytest.mark.slow
+def test_an_own_rule_and_environment_are_cached_until_what_they_import_is_edited(start, tmp_path):
+    def run(pay, share):
+        (tmp_path / "prizes.py").write_text(f"SHARE = {share}\ndef pay(): return {pay}")
+        output, errors = start(OWN, PYTHONDONTWRITEBYTECODE="1").communicate()
+        return output.strip(), "compiling" in errors
+
+    assert run(1.0, 2) == ("True 6.0", True)
+    assert run(1.0, 2) == ("True 6.0", False)
+    assert run(5.0, 2) == ("True 30.0", True)
+    assert run(5.0, 3) == ("True 45.0", True)
+
+
 PLAIN = """
 import gymnasium as gym, numpy as np, gym_features as gf
 from gym_features import coders

@@ -1,5 +1,7 @@
 """Each update rule against hand-worked numbers and a naive dense version."""
 
+import itertools
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -110,6 +112,24 @@ def test_traces_outgrow_their_first_room_intact():
     for state in range(2999):
         agent.update(state, 0, 1.0, state + 1, terminated=state == 2998)
     np.testing.assert_array_equal(agent.weights, np.arange(3000)[::-1])
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("tolerance", [0, 1e-13])
+def test_traces_that_share_places_in_their_hash_table_stay_apart(tolerance):
+    """There are far more weights than places. States come back, also after they were pruned."""
+    rng, env = np.random.default_rng(0), Sampler(spaces.Discrete(10**6), spaces.Discrete(4))
+    states, path = rng.choice(10**6, 300, replace=False), rng.integers(300, size=2000)
+    agent = LinearTD(
+        env, ALPHA, GAMMA, trace_decay=0.9, trace="accumulating", trace_tolerance=tolerance
+    )
+    weights, traces = np.zeros((2, len(states)))
+    for here, ahead in itertools.pairwise(path):
+        agent.update(states[here], 0, 1.0, states[ahead])
+        traces[here] += 1
+        weights += ALPHA * (1 + GAMMA * weights[ahead] - weights[here]) * traces
+        traces *= GAMMA * 0.9
+    np.testing.assert_allclose(agent.weights[states], weights, atol=1e-11)
 
 
 @pytest.mark.parametrize("kind", [QLearning, Sarsa])
