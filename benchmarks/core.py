@@ -9,7 +9,6 @@ gymnax pins an older Gymnasium, so it lives in another environment: name that on
 import argparse
 import contextlib
 import io
-import os
 import subprocess
 import sys
 import time
@@ -19,7 +18,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from bettermdptools.algorithms.rl import RL
-from harness import duration, per_call, seconds, show
+from harness import children_seconds, duration, per_call, seconds, show
 from PyFixedReps import TileCoder, TileCoderConfig
 
 import gym_features as gf
@@ -79,12 +78,7 @@ def bettermdptools_step():
 
 
 def start_up(program):
-    def children():
-        before = os.times()
-        subprocess.run([sys.executable, "-c", program], check=True)
-        return sum(os.times()[2:4]) - sum(before[2:4])
-
-    return min(children() for _ in range(5))
+    return min(children_seconds([sys.executable, "-c", program]) for _ in range(5))
 
 
 def extra_memory(steps):

@@ -1,5 +1,7 @@
 """Timing and printing for the benchmarks. Times are CPU seconds of this process."""
 
+import resource
+import subprocess
 import time
 
 from rich.console import Console
@@ -19,6 +21,13 @@ def per_call(work, budget=0.1):
         calls *= 4
     calls = max(int(calls * budget / taken), 1)
     return seconds(lambda: _repeat(work, calls), repeats=2) / calls
+
+
+def children_seconds(command, **options):
+    """The CPU time of a command."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run(command, check=True, capture_output=True, **options)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 def duration(seconds):

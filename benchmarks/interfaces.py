@@ -8,8 +8,6 @@ The floors are a copy of the output, the bare environment, or writing the same b
 
 import argparse
 import functools
-import os
-import subprocess
 import sys
 import tempfile
 import tracemalloc
@@ -17,10 +15,17 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from harness import duration, per_call, show
+from harness import children_seconds, duration, per_call, show
 
 import gym_features as gf
 from gym_features import agents
+
+ON_FEATURES = (
+    *("Sarsa", "ExpectedSarsa", "QLearning", "DoubleQLearning", "NStepSarsa", "DifferentialSarsa"),
+    *("ActorCritic", "LinearTD", "NStepTD", "GradientTD", "EmphaticTD"),
+)
+ON_TABLES = "QLearning", "DynaQ", "PrioritizedSweeping", "CertaintyEquivalence"
+DENSE_CODINGS = gf.CoarseCoding, gf.RadialBasis, gf.FourierBasis, gf.PolynomialBasis
 
 
 class Still(gym.Env):
@@ -59,7 +64,7 @@ def coders(scale):
         ("CoarseCoding", 20, {"shape": "rectangle", "fields": 4000 * scale}),
         ("StateAggregation", 2, {}),
         ("StateAggregation", 6, {"bins": 10}),
-        *((name, size, {}) for name in ("RadialBasis", "FourierBasis") for size in (2, 20)),
+        *((each.__name__, size, {}) for each in DENSE_CODINGS[1:] for size in (2, 20)),
     ]
     for name, size, settings in codings:
         env = getattr(gf, name)(Still(size), **settings)
@@ -103,26 +108,44 @@ def steps(env, count=500, agent=None):
 
 
 def learning(scale):
+    """Each agent with few weights and with many, on the compiled path."""
     car, taxi = gym.make("MountainCar-v0"), gym.make("Taxi-v4")
+    tiles = [gf.TileCoding(car, tiles=count) for count in (8, 300 * scale)]
+    mazes = [gym.make("gym_features/DynaMaze-v0", scale=size) for size in (1, 30 * scale)]
     cases = [
-        *(
-            (name, gf.TileCoding(car))
-            for name in ("Sarsa", "ExpectedSarsa", "QLearning", "LinearTD")
-        ),
-        *(("Sarsa", coding(car)) for coding in (gf.CoarseCoding, gf.RadialBasis, gf.FourierBasis)),
-        ("Sarsa", gf.TileCoding(car, hash_size=2**20 * scale)),
-        *((name, taxi) for name in ("QLearning", "DynaQ", "PrioritizedSweeping")),
+        *((name, env, 100_000) for name in ON_FEATURES for env in tiles),
+        *(("LSTD", gf.TileCoding(car, tiles=count), 10_000) for count in (4, 16)),
+        *(("Sarsa", coding(car), 50_000) for coding in DENSE_CODINGS),
+        ("Sarsa", gf.TileCoding(car, hash_size=2**20 * scale), 100_000),
+        *((name, env, 50_000) for name in ON_TABLES for env in (taxi, *mazes)),
+        *(("ReplayQ", env, 300) for env in (car, tiles[0])),
     ]
-    for name, env in cases:
+    floor = functools.cache(steps)
+    for name, env, count in cases:
+        agent = getattr(agents, name)(env, seed=0).learn(2 * count)
+        work = functools.partial(agent.learn, count * scale)
+        label = f"{name}, {agent.coder.kind}, {agent.coder.n_features:,} features"
+        yield label, each(work, count * scale), floor(env.unwrapped)
+
+
+def stepping(scale):
+    """Learning through `env.step`, where the rule's own time is that of `learning`."""
+    car, taxi = gym.make("MountainCar-v0"), gym.make("Taxi-v4")
+    for name, env in (
+        *((name, gf.TileCoding(car)) for name in ("Sarsa", "LinearTD")),
+        ("Sarsa", gf.FourierBasis(car)),
+        *((name, taxi) for name in ("QLearning", "DynaQ")),
+    ):
         agent = getattr(agents, name)(env, seed=0).learn(200_000)
-        label = f"{name}, {agent.coder}"
         bare = steps(taxi, agent=agent) if env is taxi else steps(car)
-        for path, count in (("Gym", 5000 * scale), ("compiled", 200_000 * scale)):
-            work = functools.partial(agent.learn, count, compiled=path == "compiled")
-            yield f"{label}: {path} path", each(work, count), bare
-    pond = gf.vector.TileCoding(gym.make_vec("gym_features/Pond-v0", 256))
-    work = functools.partial(agents.Sarsa(pond, seed=0).learn, 256_000 * scale)
-    yield "Sarsa, 256 ponds in a vector", each(work, 256_000 * scale), vector_step(pond)
+        work = functools.partial(agent.learn, 5000 * scale, compiled=False)
+        yield f"{name}, {agent.coder.kind}: Gym path", each(work, 5000 * scale), bare
+    for members in (8, 256 * scale):
+        ponds = gf.vector.TileCoding(gym.make_vec("gym_features/Pond-v0", members))
+        for decay in (0, 0.9):
+            agent = agents.Sarsa(ponds, trace_decay=decay, seed=0)
+            work = each(functools.partial(agent.learn, 1000 * members), 1000 * members)
+            yield f"Sarsa({decay}), {members} ponds in a vector", work, vector_step(ponds)
 
 
 def using(scale):
@@ -157,14 +180,7 @@ def environments(scale):
 
 def commands(scale):
     def timed(*arguments):
-        def once():
-            before = sum(os.times()[2:4])
-            subprocess.run(
-                [sys.executable, *arguments], check=True, capture_output=True, cwd=folder
-            )
-            return sum(os.times()[2:4]) - before
-
-        return min(once() for _ in range(3)), 0
+        return min(children_seconds([sys.executable, *arguments], cwd=folder) for _ in range(2)), 0
 
     with tempfile.TemporaryDirectory() as folder:
         floor = timed("-c", "import gymnasium, numba")
@@ -183,7 +199,9 @@ def commands(scale):
             )
 
 
-SECTIONS = {each.__name__: each for each in (coders, learning, using, environments, commands)}
+SECTIONS = {
+    each.__name__: each for each in (coders, learning, stepping, using, environments, commands)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
