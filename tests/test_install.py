@@ -82,7 +82,8 @@ def test_users_code_is_cached_by_what_it_reaches(start):
     program = "from gym_features.jit import bind; K = {}; print(bind(lambda x: x * K, 3)())"
     full_disk = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (100, 100)); "
     programs = [full_disk + program.format(2), *map(program.format, (2, 2, 5))]
-    results = [start(each).communicate() for each in programs]
+    # On a full disk, Python itself would leave cut-off bytecode behind.
+    results = [start(each, PYTHONDONTWRITEBYTECODE="1").communicate() for each in programs]
     assert [int(output) for output, _ in results] == [6, 6, 6, 15]
     assert ["compiling" in errors for _, errors in results] == [True, True, False, True]
 

@@ -149,7 +149,7 @@ def _with_decays_stretched(
         settings["exploration"] = shown | {"steps": steps} if isinstance(shown, dict) else shown
     if getattr(agent, "learning_rate_steps", None) and "learning_rate_steps" not in changes:
         agent.learning_rate_steps = stretched(agent.learning_rate_steps)
-        if agent._logged()["train/learning_rate"] == 0:  # it was shorter than the run
+        if agent.current_learning_rate == 0:  # it was shorter than the run
             agent.learning_rate_steps = budget
         settings["learning_rate_steps"] = agent.learning_rate_steps
     return replace(recipe, agent_settings=settings)

@@ -194,7 +194,7 @@ def test_decays_are_stretched_as_if_the_run_had_been_planned_longer(tmp_path):
     decays = {"learning_rate": 0.4, "final_learning_rate": 0, "epsilon": 0.5}
     decays["exploration"] = {"end": 0, "fraction": 0.5}
     first = gf.train(corridor(), "sarsa", steps=100, tuned=False, out=tmp_path, **decays)
-    assert first._logged()["train/learning_rate"] == 0
+    assert first.current_learning_rate == 0
     agent = gf.train(corridor(), resume=tmp_path, steps=300, **decays)
     assert (agent.learning_rate, agent.learning_rate_steps) == (0.4, 400)
     assert agent.exploration == EpsilonGreedy(0.5, end=0, steps=200)
@@ -205,7 +205,7 @@ def test_a_rate_that_ran_out_early_is_revived_and_a_new_one_is_obeyed(tmp_path):
     gf.train(corridor(), "sarsa", steps=50, tuned=False, out=tmp_path, **rate)
     assert gf.train(corridor(), resume=tmp_path, steps=50).learning_rate_steps == 100
     agent = gf.train(corridor(), resume=tmp_path, steps=10, learning_rate=0.05, epsilon=0.3)
-    assert (agent._logged()["train/learning_rate"], agent.exploration) == (0.05, EpsilonGreedy(0.3))
+    assert (agent.current_learning_rate, agent.exploration) == (0.05, EpsilonGreedy(0.3))
     assert "final_learning_rate" not in runs.saved_recipe(tmp_path).agent_settings
 
 
