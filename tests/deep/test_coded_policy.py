@@ -172,6 +172,9 @@ def test_changes_that_the_compiled_network_cannot_follow_go_through_torch():
     model.policy.optimizer = torch.optim.SGD(model.q_net.parameters(), 0.1)
     model.learn(48)
     assert not table.equal(before[0])
+    model = DQN("MlpPolicy", car().env, seed=0).learn(1)
+    model.q_net.q_net[-1].register_forward_hook(lambda *_: torch.ones(1, 3))
+    assert model.q_values([0, 0]).tolist() == [1, 1, 1]
     tanh = policy_of(SPACES[0], activation_fn=torch.nn.Tanh)
     assert type(q_function_of(tanh)) is TorchQFunction
 

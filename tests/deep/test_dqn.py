@@ -318,6 +318,13 @@ def test_the_defaults_solve_mountain_car():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("policy", ["CodedPolicy", "MlpPolicy"])
+def test_each_kind_of_network_has_defaults_that_balance_the_pole(policy):
+    model = DQN(policy, gym.make("CartPole-v1"), seed=0).learn(20_000)
+    assert gf.evaluate(model, episodes=10, seed=1).mean > 200
+
+
+@pytest.mark.slow
 def test_the_defaults_find_the_path_along_the_cliff():
     model = DQN(env=gym.make("CliffWalking-v1"), seed=0).learn(30_000)
     assert gf.evaluate(model, episodes=1, max_steps=50).mean == -13

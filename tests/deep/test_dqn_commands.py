@@ -42,7 +42,7 @@ def test_train_evaluate_and_record(tmp_path):
         assert film.is_animated
 
 
-@pytest.mark.parametrize("task", ["Blackjack-v1", "FrozenLake-v1", "Pendulum-v1", "Acrobot-v1"])
+@pytest.mark.parametrize("task", ["Blackjack-v1", "FrozenLake-v1", "Pendulum-v1", "CartPole-v1"])
 def test_train_finds_a_coding_for_any_task(task):
     model = gf.train(task, "dqn", steps=64, learning_starts=16)
     assert isinstance(model.policy, CodedPolicy)

@@ -1,10 +1,12 @@
 """DQN's file: SB3's zip, with a few more attributes of plain data, which SB3 passes over."""
 
 import dataclasses
+import inspect
 import io
 import json
 import os
 import zipfile
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,11 +14,13 @@ from typing import Any
 from gymnasium import spaces
 
 from gym_features.agents.playing.visits import Visits
+from gym_features.agents.registry import refuse_unknown
 from gym_features.coders.spaces import describe_space
 from gym_features.storage import FORMAT_VERSION, PathLike, reading
 from gym_features.wrappers.interface import Interface
 
 Source = PathLike | io.BufferedIOBase
+_RATES = "learning_rate", "final_learning_rate"
 _ONLY_IN_FILES = (
     *("format_version", "name", "coder_settings", "wrapping_settings"),
     *("seen_masks", "remembered_masks", "dict_n_steps", "saved_visits"),
@@ -39,6 +43,34 @@ def additions(model: Any) -> dict[str, Any]:
         # SB3's own DQN refuses to open a model with longer returns on these.
         added |= {"n_steps": 1, "dict_n_steps": model.n_steps}
     return added
+
+
+def load(
+    stock_load: Callable[..., Any],
+    path: Source,
+    env: Any,
+    custom_objects: dict[str, Any] | None,
+    changes: dict[str, Any],
+    settings: inspect.Signature,
+) -> Any:
+    """`DQN.load`, around SB3's own. `changes` may name any of the `settings`."""
+    saved = saved_attributes(path := located(path))
+    refuse_unknown("DQN", changes.keys() - saved.keys(), settings.parameters)
+    rates = {name: changes.pop(name) for name in _RATES if name in changes}
+    interface = None
+    if env is not None and "coder_settings" in saved:
+        interface = saved_interface(path, saved, env).moved_to(env)
+    changes = implied_settings(saved, changes | (custom_objects or {})) | changes
+    model = stock_load(path, env, custom_objects=custom_objects, **changes)
+    for name, rate in rates.items():
+        setattr(model, name, rate)
+    if env is None:
+        model.interface = saved_interface(path, saved, model)
+    else:
+        model.interface = interface or Interface.of(env)
+    with reading(path):
+        restore(model)
+    return model
 
 
 def located(path: Source) -> Any:
@@ -96,10 +128,8 @@ def saved_interface(path: Any, saved: dict[str, Any], spaced: Any) -> Interface:
 
 def restore(model: Any) -> None:
     """The inverse of `additions`, for a model that has been given the file's attributes."""
-    masks, loaded = (
-        model.mask_memory,
-        {name: vars(model).pop(name, None) for name in _ONLY_IN_FILES},
-    )
+    masks = model.mask_memory
+    loaded = {name: vars(model).pop(name, None) for name in _ONLY_IN_FILES}
     model.visits = Visits(model.interface)
     model.visits.restore(loaded["saved_visits"] or {})
     if loaded.get("seen_masks") is not None:

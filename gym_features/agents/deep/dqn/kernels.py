@@ -4,6 +4,7 @@ A *reader* makes an observation a row of the network's batch. It gives 0; or OUT
 not in its space; or the number of active features, if the batch has no room for so many.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,12 @@ import numpy as np
 from gym_features.agents.linear.choosing import Explorer, Schedule, apply_mask
 from gym_features.agents.replay.inputs import ENDLESS, Inputs
 from gym_features.agents.replay.network import Adam, Batch, Network
-from gym_features.jit import compiled, kernel
+from gym_features.jit import Bound, bind, compiled, kernel
 
 OUTSIDE = -1
 # An action changes little beside the state, so advantages move more slowly than its value.
 ADVANTAGE_SCALE = 0.3
+_NO_MASKS = np.zeros((0, 0), np.int8)
 
 
 @compiled
@@ -114,6 +116,21 @@ def descend(
 
 
 def choose(
+    values: np.ndarray, masks: np.ndarray | None, kind: int, amount: float, stream: np.ndarray
+) -> np.ndarray:
+    """An action for each row of float32 `values`, by an `Explorer` of this kind and amount."""
+    actions = np.empty(len(values), np.int64)
+    _choosing()(values, _NO_MASKS if masks is None else masks, kind, amount, stream, actions)
+    return actions
+
+
+@functools.cache
+def _choosing() -> Bound:
+    values, stream = np.zeros((1, 1), np.float32), np.zeros(1, np.uint64)
+    return bind(_choose, like=(values, _NO_MASKS, 0, 0.0, stream, np.zeros(1, np.int64)))
+
+
+def _choose(
     values: np.ndarray,
     masks: np.ndarray,
     kind: int,
@@ -121,7 +138,6 @@ def choose(
     stream: np.ndarray,
     actions: np.ndarray,
 ) -> None:
-    """Explore by so much in each row of `values`. There may be no `masks`."""
     explorer = Explorer(kind, Schedule(amount, amount, 0))
     for row in range(len(values)):
         if len(masks):

@@ -1,18 +1,14 @@
 """SB3's DQN on the compiled network, with masks, priorities and demonstrations.
 
-    target = r[t] + ... + gamma^(n-1) r[t+n-1] + gamma^n Q_target(s[t+n], best legal action)
-             - action_gap [max_a Q(s[t], a) - Q(s[t], a[t])]
-
-`DQN.train` moves Q(s[t], a[t]) towards the target, under the Huber loss.
+This is the class that SB3 sees. updating.py has the learning rule.
 """
 
 import copy
 import inspect
 import io
 import os
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -22,7 +18,7 @@ import stable_baselines3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common import buffers, utils
-from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger, configure
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import (
@@ -31,30 +27,28 @@ from stable_baselines3.common.type_aliases import (
     RolloutReturn,
     Schedule,
     TrainFreq,
-    TrainFrequencyUnit,
 )
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.dqn.policies import DQNPolicy, MultiInputPolicy
 
 from gym_features import checks, storage
-from gym_features.agents.deep.dqn import archive, kernels
+from gym_features.agents.deep.dqn import archive, demonstrated, updating
 from gym_features.agents.deep.dqn.coded_policy import CodedPolicy
-from gym_features.agents.deep.dqn.q_functions import TARGET, TorchQFunction, q_function_of
-from gym_features.agents.deep.dqn.replay import DictReplay, Replay, draw_batch
-from gym_features.agents.deep.dqn.td_loss import Lesson, NetworkDiverged, td_loss
+from gym_features.agents.deep.dqn.collecting import SKIPPED_HOOKS, collect_alone
+from gym_features.agents.deep.dqn.kernels import choose
+from gym_features.agents.deep.dqn.q_functions import TorchQFunction, q_function_of
+from gym_features.agents.deep.dqn.replay import DictReplay, Replay
+from gym_features.agents.deep.dqn.settings import default_rate, settle
+from gym_features.agents.deep.dqn.td_loss import NetworkDiverged
 from gym_features.agents.deep.dqn.watching import Watched
-from gym_features.agents.exploration import Exploration, as_exploration
+from gym_features.agents.exploration import Exploration
 from gym_features.agents.keywords import naming_unknown
 from gym_features.agents.linear.choosing import EPSILON_GREEDY
 from gym_features.agents.playing.logs import checked_logger
 from gym_features.agents.playing.mask_memory import MaskMemory
-from gym_features.agents.playing.pacing import progress_shown
 from gym_features.agents.playing.visits import Visits
-from gym_features.agents.registry import Registered, refuse_unknown
-from gym_features.agents.replay import logs
-from gym_features.agents.replay.heads import Actions
-from gym_features.coders import Coder, LinearCoder
-from gym_features.jit import Bound, bind
+from gym_features.agents.registry import Registered
+from gym_features.coders import Coder
 from gym_features.jit.randomness import new_stream
 from gym_features.wrappers.interface import Interface
 
@@ -67,39 +61,7 @@ if not hasattr(buffers, "NStepReplayBuffer"):
 
 # Ours does all that these do, with the same random draws, so it stands in for them.
 _STOCK_BUFFERS = None, buffers.ReplayBuffer, buffers.DictReplayBuffer, buffers.NStepReplayBuffer
-_NO_MASKS = np.zeros((0, 0), np.int8)
-_RATE, _FINAL_RATE = 4e-3, 2e-4
-# Defaults for a network that scales its values, and for any other, which learns as in SB3.
-_BY_NETWORK = {"action_gap": (0.6, 0.0), "cut_returns": (True, False), "n_steps": (8, 4)}
-# Scales and the usual TD error are measured again after so many updates.
-_MEASURING_INTERVAL, _MEASURED_STATES, _ERROR_RATE = 32, 512, 0.3
-_POOR = 2.0  # an action is poor if it falls short of the best by so many usual TD errors
-_SCALED_DELTA = 3.0
-# `fit` goes over the demonstrations so often, and renews the target network after so many updates.
-_FIT_PASSES, _FEWEST_FITTED, _FIT_ROUND = 128, 2400, 4
-_IMITATION, _IMITATION_HALVED_AT, _SOFT = 0.1, 300, 0.1
 _OWN_BUFFER = "leave out replay_buffer_class and optimize_memory_usage"
-_STEP_HOOKS = "_store_transition", "_update_info_buffer"
-_RATES = "learning_rate", "final_learning_rate"
-_SHARE = partial(checks.number, low=0, high=1)
-_CHECKS: dict[str, Callable[[str, Any], float]] = {
-    "buffer_size": checks.whole_number,
-    "learning_starts": partial(checks.whole_number, low=0),
-    "batch_size": checks.whole_number,
-    "gamma": _SHARE,
-    "gradient_steps": partial(checks.whole_number, low=-1),
-    "n_steps": checks.whole_number,
-    "target_update_interval": checks.whole_number,
-    "exploration_fraction": partial(checks.number, low=0),
-    "exploration_final_eps": _SHARE,
-    "double": checks.flag,
-    "prioritized": checks.flag,
-    "priority_alpha": _SHARE,
-    "priority_beta": _SHARE,
-    "action_gap": partial(checks.number, low=0, high=0.99),
-    "cut_returns": checks.flag,
-    "use_masks": checks.flag,
-}
 
 
 @naming_unknown
@@ -112,23 +74,26 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
     Args:
         policy: "CodedPolicy" or any policy of SB3's. The default is "CodedPolicy", but
             "MultiInputPolicy" for a Dict and "MlpPolicy" for images. Here `CodedPolicy` is a
-            *scaled* network, unless `policy_kwargs` has `plain=True`.
-        learning_rate: Adam's step size, or a schedule. By default it falls from 0.004 to 0.0002
-            over `learn`.
+            *scaled* network, unless `policy_kwargs` has `plain=True`. Where two defaults are given
+            below, the first is for a scaled network and the second for any other.
+        learning_rate: Adam's step size, or a schedule. By default it falls over `learn`, from 0.008
+            or 0.004 to 0.0002.
         final_learning_rate: Move the learning rate in a straight line to this value over `learn`.
-        n_steps: The most steps in a return. The default is 8 for a scaled network and 4 for any
-            other, or 1 with a `replay_buffer_class`.
+        train_freq: The steps between trainings: 32 or 16.
+        gradient_steps: The updates in each training: 3 or 4.
+        n_steps: The most steps in a return: 8 or 4, but 1 with a `replay_buffer_class`.
+        target_update_interval: The steps between renewals of the target network: 64 or 200.
+        exploration_fraction: The share of `learn` over which epsilon falls: 0.2 or 0.05.
         exploration: `EpsilonGreedy`, `Boltzmann` or `RandomNoise`, in place of SB3's epsilon.
         double: Choose the next action by the trained network, and value it by the target network.
         prioritized: Replay transitions in proportion to |TD error| ** `priority_alpha`.
         priority_alpha: The exponent of the priorities. At 0, replay is uniform.
         priority_beta: The exponent of the importance weights at first. It rises to 1 over `learn`.
-        huber_delta: The TD error beyond which the loss grows in a straight line. The default is 1,
-            as in SB3, or for a scaled network three times the spread of its values.
-        action_gap: The share of an action's shortfall from the best that its target loses again.
-            The default is 0.6 for a scaled network, and otherwise 0.
-        cut_returns: End a return before an action that the network has found poor. By default only
-            a scaled network does.
+        huber_delta: The TD error beyond which the loss grows in a straight line. The default is
+            three times the spread of a scaled network's values, or else 1.
+        action_gap: The share of an action's shortfall from the best that its target loses again:
+            0.8 or 0.
+        cut_returns: End a return before an action that the network has found poor: True or False.
         use_masks: Follow the environment's action masks, in acting and in targets.
 
     Attributes:
@@ -140,11 +105,7 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
     needs = "features"
     is_network = True
     file_name = "agent.zip"
-    usual_settings: ClassVar = {
-        "steps": 100_000,
-        "learning_rate": _RATE,
-        "final_learning_rate": _FINAL_RATE,
-    }
+    usual_settings: ClassVar = {"steps": 100_000}
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         **stable_baselines3.DQN.policy_aliases,
         "CodedPolicy": CodedPolicy,
@@ -162,11 +123,11 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         final_learning_rate: float | None = None,
         tau: float = 1.0,
         gamma: float = 0.99,
-        train_freq: int | tuple[int, str] = 32,
-        gradient_steps: int = 3,
+        train_freq: int | tuple[int, str] | None = None,
+        gradient_steps: int | None = None,
         n_steps: int | None = None,
-        target_update_interval: int = 64,
-        exploration_fraction: float = 0.2,
+        target_update_interval: int | None = None,
+        exploration_fraction: float | None = None,
         exploration_initial_eps: float = 1.0,
         exploration_final_eps: float = 0.02,
         exploration: Exploration | None = None,
@@ -205,22 +166,15 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         super().__init__(
             policy or CodedPolicy,
             env,  # type: ignore[arg-type]
-            utils.LinearSchedule(_RATE, _FINAL_RATE, 1.0)
-            if learning_rate is None
-            else learning_rate,
+            0.0 if learning_rate is None else learning_rate,
             buffer_size,
             learning_starts,
             batch_size,
             tau=tau,
             gamma=gamma,
-            train_freq=train_freq,
-            gradient_steps=gradient_steps,
             replay_buffer_class=replay_buffer_class,
             replay_buffer_kwargs=replay_buffer_kwargs,
             optimize_memory_usage=optimize_memory_usage,
-            n_steps=n_steps,  # type: ignore[arg-type]
-            target_update_interval=target_update_interval,
-            exploration_fraction=exploration_fraction,
             exploration_initial_eps=exploration_initial_eps,
             exploration_final_eps=exploration_final_eps,
             max_grad_norm=max_grad_norm,
@@ -238,11 +192,21 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
             self.policy_class = DQNPolicy
         if issubclass(self.policy_class, CodedPolicy) and _init_setup_model:
             self.policy_kwargs = {"plain": False} | self.policy_kwargs
+        if learning_rate is None:
+            self.learning_rate = default_rate(self)
         if final_learning_rate is not None:
             self.final_learning_rate = final_learning_rate
         self.exploration, self.double, self.huber_delta = exploration, double, huber_delta
-        self.action_gap: Any = action_gap
-        self.cut_returns: Any = cut_returns
+        # `settle` fills in those of these that are None, once the network is known.
+        vars(self).update(
+            train_freq=train_freq,
+            gradient_steps=gradient_steps,
+            n_steps=n_steps,
+            target_update_interval=target_update_interval,
+            exploration_fraction=exploration_fraction,
+            action_gap=action_gap,
+            cut_returns=cut_returns,
+        )
         self.prioritized, self.use_masks = prioritized, use_masks
         self.priority_alpha, self.priority_beta = priority_alpha, priority_beta
         self.episode_returns: list[float] = []
@@ -266,50 +230,9 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         if self.prioritized:
             buffer.beta = 1 - (1 - self.priority_beta) * max(self._current_progress_remaining, 0)
             self.logger.record("train/priority_beta", buffer.beta)
-        loss = self._replay(buffer, gradient_steps, batch_size)
+        loss = updating.replay(self, buffer, gradient_steps, batch_size)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/loss", loss)
-
-    def _replay(self, buffer: Any, gradient_steps: int, batch_size: int) -> float:
-        """Learn from so many batches. Gives their mean loss."""
-        q, total_loss = self._q_function(training=True), 0.0
-        draw = partial(draw_batch, buffer, gamma=self.gamma, env=self._vec_normalize_env)
-        for _ in range(gradient_steps):
-            # Until a target has differed from 0, a scaled network has no units to learn in.
-            unit, is_ready = (1.0, True) if q.head is None else q.head.unit()
-            is_due = self._n_updates % _MEASURING_INTERVAL == 0 or not is_ready
-            if is_due and q.scaling is not None and self.coder is None:
-                q.scaling.follow(np.asarray(draw(_MEASURED_STATES).observations), not is_ready)
-            batch = draw(batch_size)
-            next_values = q.values(batch.next_observations, TARGET)
-            ranking = q.values(batch.next_observations) if self.double else next_values
-            values = q.values_to_train(batch.observations)
-            outcome = td_loss(batch, values, next_values, ranking, self._lesson(unit))
-            if is_ready:
-                q.descend(outcome.gradient, self.max_grad_norm)
-            if is_due:
-                self._usual_error += _ERROR_RATE * (
-                    abs(outcome.errors).mean().item() - self._usual_error
-                )
-            if is_due and q.head is not None:
-                q.head.follow(outcome.targets, [self.q_net.q_net[-2], self.q_net_target.q_net[-2]])
-            if self.prioritized:
-                buffer.update_priorities(batch.slots, outcome.errors)
-            if self.cut_returns and isinstance(buffer, Replay):
-                buffer.strayed.put(batch.slots, outcome.shortfalls > _POOR * self._usual_error)
-            total_loss += outcome.loss
-            self._n_updates += 1
-        q.write_weights()
-        return total_loss / max(gradient_steps, 1)
-
-    def _lesson(self, unit: float) -> Lesson:
-        delta = self.huber_delta or (1.0 if self._q.head is None else _SCALED_DELTA * unit)
-        imitation = 0.0
-        if self._fitted_at is not None:
-            imitation = _IMITATION / (
-                1 + max(self._n_updates - self._fitted_at, 0) / _IMITATION_HALVED_AT
-            )
-        return Lesson(float(delta), unit, float(self.action_gap), imitation, _SOFT)
 
     def _q_function(self, training: bool = False) -> TorchQFunction:
         """The networks as they are now. A user may have changed the policy since the last call."""
@@ -373,27 +296,11 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         """
         if not isinstance(buffer := self._held_buffer(), Replay):
             raise ValueError(f"fit needs the model's own replay buffer: {_OWN_BUFFER}.")
-        reader = LinearCoder(self.observation_space, infinite=True)
         given = observations, actions, rewards, next_observations, terminated
-        log = logs.checked(reader, Actions(self.action_space, 2), *given)
-        for points in (log.points, log.next_points[~log.terminated]):
-            for part in np.array_split(points, len(points) // _MEASURED_STATES + 1):
-                if len(part):  # bad ones are refused before any is stored
-                    self.q_values(reader.layout.batch(part))
-        buffer.add_shown(log, reader.layout)
+        steps = demonstrated.store(self, buffer, *given)
         self.learning_starts, self.exploration_initial_eps = 0, self.exploration_final_eps
         self.exploration_schedule = utils.ConstantSchedule(self.exploration_final_eps)
-        samples = max(len(log.rewards), _FEWEST_FITTED) * _FIT_PASSES
-        rounds = -(-samples // (self.batch_size * _FIT_ROUND))
-        self._fitted_at = self._n_updates + rounds * _FIT_ROUND
-        with progress_shown(progress_bar, rounds, "Fitting") as show:
-            for done in range(rounds):
-                utils.update_learning_rate(
-                    self.policy.optimizer, self.lr_schedule(1 - done / rounds)
-                )
-                self._replay(buffer, _FIT_ROUND, self.batch_size)
-                self._q.update_target(self.tau)
-                show(done + 1)
+        demonstrated.rehearse(self, buffer, steps, progress_bar)
         return self
 
     @property
@@ -429,25 +336,7 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         self.learning_rate = start
 
     def _setup_model(self) -> None:
-        if self.action_space.start != 0:  # type: ignore[attr-defined]
-            raise ValueError(
-                f"DQN numbers actions from 0, unlike {self.action_space}. "
-                "Shift them with gymnasium.wrappers.TransformAction."
-            )
-        if self._has_own_buffer:
-            self.replay_buffer_kwargs = options = dict(self.replay_buffer_kwargs)
-            self.n_steps = options.pop("n_steps", self.n_steps)
-            self.gamma = options.pop("gamma", self.gamma)
-        is_plain = self.policy_kwargs.get("plain", True)
-        for name, defaults in _BY_NETWORK.items():
-            if getattr(self, name) is None:
-                setattr(self, name, defaults[bool(is_plain)])
-        if self.huber_delta is not None:
-            self.huber_delta = checks.positive("huber_delta", self.huber_delta)
-        for name, check in _CHECKS.items():
-            setattr(self, name, check(name, getattr(self, name)))
-        self.seed = None if self.seed is None else checks.whole_number("seed", self.seed, 0)
-        self.exploration = None if self.exploration is None else as_exploration(self.exploration)
+        settle(self)
         if issubclass(self.policy_class, CodedPolicy):
             self.device = torch.device("cpu")
         if self._has_own_buffer:
@@ -491,76 +380,21 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         """As in SB3."""
         self._q_function()
         watched = self._watching(env)
+        arguments = watched, callback, train_freq, replay_buffer, action_noise, learning_starts
         is_simple = watched.only_member is not None and type(replay_buffer) is Replay
-        is_usual = all(getattr(type(self), name) is getattr(DQN, name) for name in _STEP_HOOKS)
-        collect = self._collect_alone if is_simple and is_usual else super().collect_rollouts
-        rollout = collect(
-            watched,
-            callback,
-            train_freq,
-            replay_buffer,
-            action_noise,
-            learning_starts,
-            log_interval,
-        )
+        is_usual = all(getattr(type(self), name) is getattr(DQN, name) for name in SKIPPED_HOOKS)
+        if is_simple and is_usual:
+            rollout = collect_alone(self, *arguments, log_interval)
+        else:
+            rollout = super().collect_rollouts(*arguments, log_interval)
         if not rollout.continue_training:
             # SB3 drops the step that a callback stops at, so the next `learn` must start afresh.
             self._last_obs = None
         return rollout
 
-    def _collect_alone(
-        self,
-        env: Any,
-        callback: Any,
-        train_freq: TrainFreq,
-        replay_buffer: Any,
-        action_noise: Any,
-        learning_starts: int,
-        log_interval: int | None,
-    ) -> RolloutReturn:
-        """SB3's loop for one environment, in half the time. Callbacks know its names."""
-        self.policy.set_training_mode(False)
-        is_heard = type(callback) is not ConvertCallback or callback.callback is not None
-        most, by_steps = train_freq.frequency, train_freq.unit is TrainFrequencyUnit.STEP
-        num_collected_steps = num_collected_episodes = 0
-        self._last_obs = self._last_obs.copy()
-        callback.on_rollout_start()
-        while (num_collected_steps if by_steps else num_collected_episodes) < most:
-            actions, buffer_actions = self._sample_action(learning_starts)
-            outcome = observation, reward, terminated, truncated, info = env.only_member.step(
-                actions[0]
-            )
-            self.num_timesteps += 1
-            num_collected_steps += 1
-            is_eventful = terminated or truncated or info or env.asks_masks or env.masks is not None
-            if is_eventful or is_heard:
-                new_obs, rewards, dones, infos = env.finish_step(outcome)
-                callback.update_locals(locals())
-                if not callback.on_step():
-                    return RolloutReturn(num_collected_steps, num_collected_episodes, False)
-                observation, reward = new_obs[0], rewards[0]
-            if is_eventful:
-                self._update_info_buffer(infos, dones)
-                self._store_transition(
-                    replay_buffer, buffer_actions, new_obs, rewards, dones, infos
-                )
-                self._last_obs = new_obs.copy()
-            else:
-                replay_buffer.add_ordinary(self._last_obs, observation, actions[0], reward)
-                self._last_obs[0] = observation
-            self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
-            self._on_step()
-            if terminated or truncated:
-                num_collected_episodes += 1
-                self._episode_num += 1
-                if log_interval is not None and self._episode_num % log_interval == 0:
-                    self.dump_logs()
-        callback.on_rollout_end()
-        return RolloutReturn(num_collected_steps, num_collected_episodes, True)
-
     def _watching(self, env: Any) -> Watched:
         if self._watched is None or self._watched.venv is not env:
-            self._watched = Watched(env, self.use_masks, self._last_masks)
+            self._watched = Watched(env, self.use_masks, self._last_masks, self.visits)
         return self._watched
 
     def _store_transition(self, replay_buffer: Any, *step: Any) -> None:  # type: ignore[override]
@@ -589,7 +423,8 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         self._n_calls += 1
         if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
             self._q_function().update_target(self.tau)
-            utils.polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
+            if self.batch_norm_stats:
+                utils.polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
         if self.exploration is None:
             self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
         else:
@@ -682,14 +517,14 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
     ) -> Any:
         if (masks := self._last_masks if self.use_masks else None) is not None:
             self.mask_memory.note(self._last_obs, masks)
-        self.visits.watch(self.env, self._last_obs)
+        self._watching(self.env).note_visit(self._last_obs)
         if self.num_timesteps >= learning_starts:
             actions = self._explore(self._q.values(self._last_obs), masks, self._acting_stream)
         elif self._draws_like_sb3 and masks is None:
             return super()._sample_action(learning_starts, action_noise, n_envs)
         else:
             equal = np.zeros((n_envs, self.mask_memory.format.width), np.float32)
-            actions = _choose(equal, masks, EPSILON_GREEDY, 0.0, self._acting_stream)
+            actions = choose(equal, masks, EPSILON_GREEDY, 0.0, self._acting_stream)
         return actions, actions
 
     def _explore(
@@ -697,9 +532,9 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
     ) -> np.ndarray:
         if self.exploration is not None:
             kind, amount = self.exploration.kernel
-            return _choose(values, masks, kind, amount.at(self.num_timesteps), stream)
+            return choose(values, masks, kind, amount.at(self.num_timesteps), stream)
         if not self._draws_like_sb3 or masks is not None:
-            return _choose(values, masks, EPSILON_GREEDY, self.exploration_rate, stream)
+            return choose(values, masks, EPSILON_GREEDY, self.exploration_rate, stream)
         if np.random.rand() < self.exploration_rate:  # noqa: NPY002
             return np.array([self.action_space.sample() for _ in values])
         return values.argmax(axis=1)
@@ -748,51 +583,15 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
 
         Raises ValueError if `env` is coded differently from the saved model.
         """
-        saved = archive.saved_attributes(path := archive.located(path))
-        refuse_unknown(
-            cls.__name__, changes.keys() - saved.keys(), inspect.signature(DQN).parameters
-        )
-        rates = {name: changes.pop(name) for name in _RATES if name in changes}
-        interface = None
-        if env is not None and "coder_settings" in saved:
-            interface = archive.saved_interface(path, saved, env).moved_to(env)
-        changes = archive.implied_settings(saved, changes | (custom_objects or {})) | changes
-        model = super().load(
-            path, env, device, custom_objects, print_system_info, force_reset, **changes
-        )
-        for name, rate in rates.items():
-            setattr(model, name, rate)
-        if env is None:
-            model.interface = archive.saved_interface(path, saved, model)
-        else:
-            model.interface = interface or Interface.of(env)
-        with storage.reading(path):
-            archive.restore(model)
-        return model
+        options = {"print_system_info": print_system_info, "force_reset": force_reset}
+        stock_load = partial(super().load, device=device, **options)
+        return archive.load(stock_load, path, env, custom_objects, changes, inspect.signature(DQN))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {
-            "_watched": None,
-            "_q": None,
-        }  # a copy made in a callback is not learning
+        # A copy that is made in a callback is not learning.
+        return vars(self) | {"_watched": None, "_q": None}
 
     def _excluded_save_params(self) -> list[str]:
         rebuilt = "interface", "_q", "mask_memory", "visits", "_watched"
         streams = "_acting_stream", "_prediction_stream", "_replay_stream"
         return [*super()._excluded_save_params(), *rebuilt, *streams]
-
-
-def _choose(
-    values: np.ndarray, masks: np.ndarray | None, kind: int, amount: float, stream: np.ndarray
-) -> np.ndarray:
-    actions = np.empty(len(values), np.int64)
-    _choosing()(values, _NO_MASKS if masks is None else masks, kind, amount, stream, actions)
-    return actions
-
-
-@cache
-def _choosing() -> Bound:
-    stream, actions = np.zeros(1, np.uint64), np.zeros(1, np.int64)
-    return bind(
-        kernels.choose, like=(np.zeros((1, 1), np.float32), _NO_MASKS, 0, 0.0, stream, actions)
-    )

@@ -41,7 +41,9 @@ class TorchQFunction:
     def __init__(self, policy: DQNPolicy) -> None:
         self.policy = policy
         modules: list[Any] = list(policy.modules())
-        self._holders = [held for each in modules for held in (each._modules, each._parameters)]
+        self._holders = [
+            held for each in modules for held in (each._modules, each._parameters, *_hooks(each))
+        ]
         self._parameters = list(nn.Module.parameters(policy))
         self._signature = self._sign()
         self.scaling, self.head = (
@@ -50,7 +52,7 @@ class TorchQFunction:
         )
 
     def serves(self, policy: DQNPolicy) -> bool:
-        """Not once a user has replaced, moved or frozen a part of the policy, as SB3 allows."""
+        """Not once a user has replaced, moved, frozen or hooked a part of the policy."""
         return policy is self.policy and self._sign() == self._signature
 
     def read_weights(self, training: bool) -> None:
@@ -91,7 +93,7 @@ class TorchQFunction:
         polyak_update(self.policy.q_net.parameters(), self.policy.q_net_target.parameters(), tau)
 
     def _sign(self) -> list[int]:
-        optimizer, held = self.policy.optimizer, map(dict.values, self._holders)
+        optimizer, held = self.policy.optimizer, map(dict.values, filter(None, self._holders))
         return [
             *map(id, (optimizer, optimizer.state, *chain.from_iterable(held))),
             *(each.data_ptr() + each.requires_grad for each in self._parameters),
@@ -246,6 +248,7 @@ def _can_compile(policy: DQNPolicy) -> bool:
     group, *others = optimizer.param_groups
     return (
         kinds == known
+        and not any(chain.from_iterable(map(_hooks, policy.modules())))
         and [each.shape for each in policy.q_net_target.parameters()]
         == [p.shape for p in parameters]
         and all(p.requires_grad and p.dtype == torch.float32 and p.is_cpu for p in parameters)
@@ -253,6 +256,10 @@ def _can_compile(policy: DQNPolicy) -> bool:
         and not (others or group["weight_decay"] or group["amsgrad"] or group["maximize"])
         and list(map(id, group["params"])) == list(map(id, parameters))
     )
+
+
+def _hooks(module: nn.Module) -> tuple[dict[int, Any], ...]:
+    return module._forward_pre_hooks, module._forward_hooks, module._backward_hooks
 
 
 def _linear_layers(network: QNetwork) -> list[Any]:

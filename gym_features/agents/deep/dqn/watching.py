@@ -3,15 +3,18 @@
 import copy
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from gym_features.agents.playing.visits import Notebook, Visits
+from gym_features.jit import bind
 from gym_features.wrappers.boundary import Checked, Outcome, checked_step
 from gym_features.wrappers.masks import MaskReader
-from gym_features.wrappers.stack import own_attribute
+from gym_features.wrappers.stack import is_coding, layers, own_attribute
 
 _LAST, _TIMED_OUT = "terminal_observation", "TimeLimit.truncated"
 
@@ -24,10 +27,13 @@ class Watched(VecEnvWrapper):
         reached_masks: The same for where the latest step led, before any reset.
         only_member: The environment, if the vector is a plain one of no other.
         asks_masks: Whether masks come from a method, so that a step with no info may have one.
+        note_visit: Takes the observations that are about to be acted on.
         overwritten: The members whose latest step timed out, and may have lost where it led.
     """
 
-    def __init__(self, venv: VecEnv, use_masks: bool, masks: np.ndarray | None) -> None:
+    def __init__(
+        self, venv: VecEnv, use_masks: bool, masks: np.ndarray | None, visits: Visits
+    ) -> None:
         super().__init__(venv)
         self.masks = self.reached_masks = masks if use_masks else None
         self._reader = MaskReader(venv) if use_masks else None
@@ -39,6 +45,7 @@ class Watched(VecEnvWrapper):
         is_alone = type(venv) is DummyVecEnv and venv.num_envs == 1
         self.only_member = self._members[0] if is_alone else None
         self.asks_masks = bool(self._reader and self._reader.method)
+        self.note_visit = _noting(visits, venv) if is_alone else partial(visits.watch, venv)
 
     def resetting(self, call: Callable[..., Any], *arguments: Any) -> Any:
         """The result of a call that resets the vector."""
@@ -64,7 +71,9 @@ class Watched(VecEnvWrapper):
             observation, self._core.reset_infos[0] = self._members[0].reset()
         seen = np.empty((1, *self.observation_space.shape), self.observation_space.dtype)  # type: ignore[misc]
         seen[0] = observation
-        return self._noted((seen, np.array([reward], np.float32), np.array([ended]), [info]))
+        step = seen, np.array([reward], np.float32), np.array([ended]), [info]
+        may_have_mask = len(info) > 1 or self.asks_masks or self.masks is not None
+        return self._noted(step) if may_have_mask else step
 
     def _noted(self, outcome: VecEnvStepReturn) -> VecEnvStepReturn:
         seen, rewards, dones, infos = outcome
@@ -97,6 +106,26 @@ class Watched(VecEnvWrapper):
             return call(*arguments)
         finally:
             self._core.envs = members
+
+
+def _noting(visits: Visits, venv: VecEnv) -> Callable[[Any], None]:
+    """What `visits.watch` does for a vector of one, in a tenth of the time."""
+    coding = next(filter(is_coding, layers(venv)), None)
+    is_flat = venv.observation_space.shape is not None
+    if not (visits.is_kept and (is_flat if coding is None else "raw_observation" in vars(coding))):
+        return partial(visits.watch, venv)
+    point = np.zeros(visits.layout.size)
+    write, note = visits.layout.writer(point), bind(_note, visits.notebook, point)
+
+    def note_visit(observations: Any) -> None:
+        write(observations[0] if coding is None else coding.raw_observation)
+        note()
+
+    return note_visit
+
+
+def _note(notebook: Notebook, point: np.ndarray) -> None:
+    notebook.note(point)
 
 
 def _is_row(observation: Any, batch: Any, row: int) -> bool:
