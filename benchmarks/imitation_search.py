@@ -1,7 +1,7 @@
 """The search for misleading inputs, against a clone that never saw them, on default settings.
 
 Needs Box2D, MuJoCo and the extra `sb3`. Hopper's expert is a PPO, which is trained for two minutes
-if its file is not there. A seed takes about a minute.
+if its file is not there. A seed of all tasks takes about a minute and a half.
 Usage: python benchmarks/imitation_search.py [--tasks Hopper ...] [--seeds 0 10] [--expert FILE]
 """
 
@@ -31,9 +31,19 @@ def mountain_car(_):
     return confounded("MountainCar-v0", lambda seen: 2 * int(seen[1] > 0), {"episodes": 20}, 50)
 
 
-def lander(_):
-    expert = partial(heuristic, gym.make("LunarLanderContinuous-v3").unwrapped)
-    return confounded("LunarLanderContinuous-v3", expert, {"steps": 4000}, 30)
+def lander(name, _):
+    return confounded(name, partial(heuristic, gym.make(name).unwrapped), {"steps": 4000}, 30)
+
+
+def pendulum(_):
+    def swing_up_and_hold(seen):
+        cosine, sine, speed = seen
+        if cosine > 0.85:
+            return [-10 * np.arctan2(sine, cosine) - 2 * speed]
+        excess_energy = 0.5 * speed**2 + 15 * (cosine - 1)
+        return [-0.5 * excess_energy * speed if abs(speed) > 0.01 else 2.0]
+
+    return confounded("Pendulum-v1", swing_up_and_hold, {"episodes": 10}, 30)
 
 
 def hopper(path):
@@ -57,8 +67,10 @@ def confounded(name, expert, amount, tests):
 TASKS = {
     "CausalDriving": driving,
     "MountainCar": mountain_car,
-    "LunarLanderContinuous": lander,
+    "LunarLanderContinuous": partial(lander, "LunarLanderContinuous-v3"),
     "Hopper": hopper,
+    "Pendulum": pendulum,
+    "LunarLander": partial(lander, "LunarLander-v3"),
 }
 
 
