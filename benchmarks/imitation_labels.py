@@ -1,7 +1,7 @@
 """How many labels DAgger needs when it asks always, and when it asks only where it is unsure.
 
 Plain DAgger goes on until its mean return over the seeds is within 5% of the expert's. Both kinds
-then get at most a third of those labels. Needs Box2D, and takes about two minutes.
+then get at most a third of those labels. Needs Box2D, and takes about three minutes.
 Usage: python benchmarks/imitation_labels.py [--tasks LunarLander-v3 ...] [--seeds 0 10]
 """
 

@@ -45,6 +45,17 @@ def test_five_rows_are_enough():
     assert agent.training_loss < 0.01
 
 
+def test_a_fit_notes_where_its_rows_lie_for_the_pictures():
+    agent = BehaviorCloning(PLANE, updates=1).fit(ROWS, ACTIONS)
+    assert sorted(agent.visits.points.tolist()) == np.float32(ROWS).tolist()
+
+
+def test_asking_for_input_masks_changes_no_weight():
+    plain = BehaviorCloning(PLANE, updates=5, seed=0)
+    masked = BehaviorCloning(PLANE, input_masks=True, updates=5, seed=0)
+    assert same_weights(plain.fit(ROWS, ACTIONS), masked.fit(ROWS, ACTIONS))
+
+
 def test_held_out_rows_test_the_network_and_then_train_it():
     rng = np.random.default_rng(0)
     env = Spaces(spaces.Box(0, 1, (30,)), PLANE.action_space)

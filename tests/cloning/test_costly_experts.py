@@ -36,12 +36,12 @@ def test_an_unsure_learner_asks_near_the_border_and_in_new_places():
     asked, env = [], Line()
     agent = DAgger(env, lambda x: asked.append(x[0]) or side(x), ask="unsure", updates=60, seed=0)
     first = agent.learn(300).n_labels
-    agent.learn(1500)
+    agent.learn(3000)
     assert len(asked) == agent.expert_queries == agent.n_labels < 120
     assert np.median(np.abs(asked[first:])) < 0.25 < np.median(np.abs(asked[:first]))
     assert agent.predict([[-0.2], [0.2]], deterministic=True)[0].tolist() == [0, 1]
     env.shift, before = 5, agent.n_labels
-    assert agent.learn(100).n_labels - before > 10
+    assert agent.learn(200).n_labels - before > 10
 
 
 @pytest.mark.parametrize("ask", ["always", "unsure"])
@@ -52,12 +52,12 @@ def test_the_budget_is_kept_to_the_label(ask, lengths, tmp_path):
         return count_in_threes(observation)
 
     asked, env = [], counters(lengths) if lengths else Counter()
-    agent = DAgger(env, expert, ask=ask, label_budget=23, steps_per_round=20, updates=2, seed=0)
+    agent = DAgger(env, expert, ask=ask, label_budget=23, updates=2, seed=0)
     assert agent.learn(5000).n_labels == len(asked) == 23
     assert np.array_equal(agent.demonstrations.actions, agent.demonstrations.observations[:, 1] % 3)
     with pytest.warns(UserWarning, match="label_budget=23 is spent"):
         agent.learn(10).save(tmp_path / "agent.npz")
-    loaded = DAgger.load(tmp_path / "agent.npz", env, expert, label_budget=30)
+    loaded = DAgger.load(tmp_path / "agent.npz", env, expert, label_budget=30, ask="always")
     assert loaded.learn(5000).n_labels == len(asked) == 30
 
 

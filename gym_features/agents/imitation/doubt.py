@@ -11,7 +11,7 @@ from gym_features.agents.imitation.training import Plan, train
 
 RIVALS, RIVAL_UPDATES = 2, 200
 # Neighbouring steps teach nearly the same, so even full doubt asks only now and then.
-MOST_CHANCE = 0.2
+MOST_CHANCE = 0.1
 FULL_DOUBT = 0.2  # as a distance between actions
 
 
