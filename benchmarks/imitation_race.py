@@ -134,7 +134,10 @@ def prediction_race(rows):
     env = make("LaneKeeping")
     observations = np.zeros((rows, 3) if rows > 1 else 3, np.float32)
     with tempfile.TemporaryDirectory() as folder:
-        policies = BehaviorCloning(env, updates=1).learn(10), their_cloner(env, 32, folder, 0).policy
+        policies = (
+            BehaviorCloning(env, updates=1).learn(10),
+            their_cloner(env, 32, folder, 0).policy,
+        )
     ours, theirs = (
         per_call(lambda policy=policy: policy.predict(observations, deterministic=True))
         for policy in policies
