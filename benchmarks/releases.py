@@ -49,7 +49,9 @@ def works():
         return work, work().lengths.sum()
 
     def in_table(kind, env_id, steps, **options):
-        return learning(kind(gym.make(env_id), seed=0), steps, **options)
+        env = gym.make(env_id)
+        kind(env).learn(1, **options)  # which reads the environment's table, once
+        return learning(kind(env, seed=0), steps, **options)
 
     def constructing(env):
         return lambda: [sarsa(env).learn(100) for _ in range(20)], 20

@@ -16,6 +16,12 @@ LANES = 8
 _CELLS = types.intp, types.float64, types.uint32, types.uint32
 
 
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    """Of float64, from the start of a line of the processor's cache, so that no block spans two."""
+    spare = np.zeros(rows * columns + LANES)
+    return np.ndarray((rows, columns), float, spare, -spare.ctypes.data % (8 * LANES))
+
+
 def scale_block(numbers: np.ndarray, start: int, factor: float) -> None:
     """Multiply a block of float64 by `factor`."""
     numbers[start : start + LANES] *= factor

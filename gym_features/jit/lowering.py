@@ -86,6 +86,8 @@ class _Lower(lowering.Lower):
         super().post_lower()
         if _is_in_package(self.func_ir.func_id.code):
             _keep_types_apart(self.function)
+            if not self.library.is_apart:
+                _keep_loops_short(self.function)
 
     def delvar(self, name: str) -> None:
         if not self.is_light:
@@ -116,6 +118,19 @@ def _keep_types_apart(function: Any) -> None:
                 number = str(step.type if step.opname == "load" else step.operands[0].type)
                 if number in _NUMBERS and _is_in_array(step.operands[-1]):
                     step.set_metadata("tbaa", tag(number))
+
+
+def _keep_loops_short(function: Any) -> None:
+    """Have LLVM unroll only loops of a constant count. The others make too few turns to gain."""
+    describe, passed = function.module.add_metadata, set()
+    advice = describe(["llvm.loop.unroll.runtime.disable"])
+    for block in function.blocks:
+        passed.add(block)
+        jump = block.terminator
+        if jump and jump.opname == "br" and not passed.isdisjoint(jump.operands):
+            loop = describe([f"{function.name} {block.name}"])
+            loop.operands = loop, advice  # LLVM knows a loop's node by its first operand
+            jump.set_metadata("llvm.loop", loop)
 
 
 def _is_in_array(pointer: Any) -> bool:

@@ -12,11 +12,9 @@ from gym_features.agents.exploration import NO_MASK, EpsilonGreedy, Exploration
 from gym_features.agents.linear import history, saving
 from gym_features.agents.linear.assembling import learner_of, members_for, player_of, step_sizes
 from gym_features.agents.linear.declaring import Declared, like, main_table
-from gym_features.agents.linear.learner import (
-    RESERVED,
-    Learner,
-)
+from gym_features.agents.linear.learner import RESERVED, Learner
 from gym_features.agents.linear.learning import Calls, Span, learn
+from gym_features.agents.linear.members import IDLE
 from gym_features.agents.linear.own_loop import OwnLoop
 from gym_features.agents.linear.predicting import state_values_of
 from gym_features.agents.linear.settings import (
@@ -33,10 +31,7 @@ from gym_features.agents.linear.stepper import Stepper
 from gym_features.agents.linear.values import State, Step
 from gym_features.agents.playing.logs import Logger
 from gym_features.agents.playing.mask_memory import masks_needed, warn_of_unknown_state
-from gym_features.agents.playing.pacing import (
-    Timer,
-    check_callback,
-)
+from gym_features.agents.playing.pacing import Timer, check_callback
 from gym_features.agents.playing.visits import Visits
 from gym_features.checks import number, one_of, positive, whole_number
 from gym_features.coders.base import Coder
@@ -193,6 +188,7 @@ class Agent(Configurable):
         self.n_actions = max(self.mask_format.width, 1)  # of other actions, their parts' choices
         self.first_action = int(self.action_space.start) if self.has_menu else 0
         self._check_needs()
+        self._menu = np.arange(self.n_actions) + self.first_action
         self.visits = Visits(self.interface)
 
         self.compiled = self.is_learning = self._is_unsettled = False
@@ -209,6 +205,7 @@ class Agent(Configurable):
             self.stored[name] = each.new(self, 1)
         states = self.coder.n_features * self.interface.is_table
         self._blocked = np.zeros((states, self.n_actions), bool)
+        self._make_members(1)
         self._start_members(1)
 
     if not TYPE_CHECKING:  # type checkers make these up from the annotations above
@@ -404,7 +401,7 @@ class Agent(Configurable):
 
     def require_masks(self, points: np.ndarray) -> None:
         """Raise if, to keep to legal actions, the agent needs a mask that it was not given."""
-        if not (self._clock["masked"].item() and self.masks):
+        if not (self._met_masks[0] and self.masks):
             return
         if self._clock["masks_vary"][0] or self.coder.kind != "table":
             raise masks_needed()
@@ -441,11 +438,16 @@ class Agent(Configurable):
         twin._predict_stream = new_stream(np.random.SeedSequence(seed, spawn_key=(_PREDICTING,)))
         return twin
 
+    @cached_property
+    def _met_masks(self) -> memoryview:
+        return self._clock["masked"].data  # which is the quickest to read
+
     def rebuild_kernels(self) -> None:
         """Call this after replacing anything that `learner` or `player` is made from."""
         state = vars(self)
         state.pop("learner", None)
         state.pop("player", None)
+        state.pop("_met_masks", None)
         self._bound: dict[Any, Any] = {}
 
     def call(self, entry: Callable[..., Any], *arguments: Any) -> Any:
@@ -475,7 +477,7 @@ class Agent(Configurable):
         return values if batched else float(values[0])
 
     def __getstate__(self) -> dict[str, Any]:
-        compiled = ("learner", "player", "_bound")
+        compiled = ("learner", "player", "_met_masks", "_bound")
         state = {name: value for name, value in vars(self).items() if name not in compiled}
         derived = {name: None for name, each in self._declared(True).items() if each.is_derived}
         return {**state, "stored": self.stored | derived}
@@ -521,8 +523,14 @@ class Agent(Configurable):
         return int(sequence.generate_state(1)[0]) >> 1  # leaves room to add a member's number
 
     def _start_members(self, count: int) -> None:
-        self._members = members_for(self, count)
+        """Put so many members between episodes. What they hold is cleared as an episode begins."""
+        if len(self._members.episodes) != count:
+            self._make_members(count)
+        self._members.episodes["action"] = IDLE
         self._latest_point = b""  # the next observation of the last `update`
+        self.rebuild_kernels()
+
+    def _make_members(self, count: int) -> None:
+        self._members = members_for(self, count)
         for name, each in self._declared(per_episode=True).items():
             self.stored[name] = each.new(self, count)
-        self.rebuild_kernels()

@@ -7,6 +7,7 @@ import numpy as np
 
 from gym_features.agents.linear.values import ceiling
 from gym_features.jit import compiled, kernel
+from gym_features.jit.guessing import rarely
 from gym_features.jit.randomness import below, standard_normal, uniform
 
 EPSILON_GREEDY, BOLTZMANN, RANDOM_NOISE = range(3)
@@ -58,7 +59,7 @@ def any_reaching(values: np.ndarray, floor: float, stream: np.ndarray) -> int:
         reaches = values[action] >= floor
         count += reaches
         last = action if reaches else last
-    if count > 1:
+    if rarely(count > 1):
         remaining = below(stream, count)
         for action in range(len(values)):
             remaining -= values[action] >= floor
@@ -104,9 +105,9 @@ class Schedule(NamedTuple):
     steps: int
 
     def at(self, step: int) -> float:
-        if step >= self.steps:
-            return self.end
-        return self.start + (self.end - self.start) * (step / self.steps)
+        if rarely(step < self.steps):  # or else a constant would be divided at each step too
+            return self.start + (self.end - self.start) * (step / self.steps)
+        return self.end
 
 
 @compiled
@@ -119,11 +120,11 @@ class Explorer(NamedTuple):
     def choose(self, values: np.ndarray, step: int, stream: np.ndarray) -> int:
         amount = self.amount.at(step)
         if amount > 0:
-            if self.kind == BOLTZMANN:
+            if rarely(self.kind == BOLTZMANN):
                 return _boltzmann_choice(values, amount, stream)
-            if self.kind == RANDOM_NOISE:
+            if rarely(self.kind == RANDOM_NOISE):
                 return _noisy_choice(values, amount, stream)
-            if uniform(stream) < amount:
+            if rarely(uniform(stream) < amount):
                 return any_legal(values, stream)
         return any_reaching(values, largest(values), stream)
 

@@ -109,17 +109,18 @@ class ControlAgent(Agent):
         """
         points, greedy = self.interface.reader.layout.flat(observation), bool(deterministic)
         if points.ndim == 1:
-            if action_masks is None:
+            if action_masks is None and self._met_masks[0]:
                 self.require_masks(points)
-            number = self.play(choose_for_point, points, self.legal(action_masks), greedy)
+            legal = NO_MASK if action_masks is None else self.mask_format.row(action_masks)
+            number = self.play(choose_for_point, points, legal, greedy)
             if self.has_menu:
-                return np.int64(number + self.first_action), state
+                return self._menu[number], state
             return self.decode_action(number), state
         legal = self.legal_rows(action_masks, points)
         numbers = np.empty(len(points), np.int64)
         self.play(choose_for_points, points, legal, greedy, numbers)
         if self.has_menu:
-            return numbers + self.first_action, state
+            return self._menu[numbers], state
         return np.array(list(map(self.decode_action, numbers.tolist()))), state
 
     def action_probabilities(
@@ -146,7 +147,7 @@ class ControlAgent(Agent):
 
         Unless the caller `is_blind` to the environment, no mask means that all is legal.
         """
-        point, met_masks = np.zeros(coder.layout.size), self._clock["masked"]
+        point, met_masks = np.zeros(coder.layout.size), self._met_masks
         write, player = coder.layout.writer(point), self.settled().player
         choose = bind(choose_for_point, player, coder.kernel, point, like=(NO_MASK, deterministic))
         row, first_action, has_menu = self.mask_format.row, self.first_action, self.has_menu

@@ -7,6 +7,7 @@ import numpy as np
 
 from gym_features.agents.linear.declaring import like
 from gym_features.jit import Record, compiled, enlarged, records
+from gym_features.jit.guessing import rarely
 
 MAX_EPISODES = 2**20
 _MARKS = 1024
@@ -41,7 +42,7 @@ class History(NamedTuple):
         clock.steps += 1
         clock.total_reward += reward
         mark = clock.steps >> clock.shift
-        if mark << clock.shift == clock.steps:
+        if rarely(mark << clock.shift == clock.steps):
             self.totals[mark] = clock.total_reward
             if mark == _MARKS:
                 for kept in range(_MARKS // 2 + 1):

@@ -9,6 +9,16 @@ from gym_features.jit import records
 
 # A member's action between episodes, and an action that has not been chosen.
 IDLE = -1
+_EPISODE = records(
+    0,
+    action=int,
+    given=int,  # the next action, if the user has chosen it
+    side=np.uint8,
+    masked=bool,
+    active=np.uint32,
+    length=int,
+    total_reward=float,
+).dtype
 
 
 class Members(NamedTuple):
@@ -24,16 +34,7 @@ class Members(NamedTuple):
 
 def new_members(count: int, max_active: int, actions: int, point_size: int) -> Members:
     """With a `point_size` of 0, no points are kept."""
-    episodes = records(
-        count,
-        action=int,
-        given=int,  # the next action, if the user has chosen it
-        side=np.uint8,
-        masked=bool,
-        active=np.uint32,
-        length=int,
-        total_reward=float,
-    )
+    episodes = np.zeros(count, _EPISODE)
     episodes["action"] = IDLE
     return Members(
         episodes,

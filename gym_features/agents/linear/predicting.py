@@ -18,8 +18,8 @@ def look(agent: Learner, coder: Encoder, point: np.ndarray, legal: np.ndarray) -
         legal = members.legal[0, members.episodes[0].side]
         for action in range(len(legal)):
             legal[action] = not blocked[state.rows[0], action]
-        rows, values, binary, terminal, _, point, action_values = state
-        return State(rows, values, binary, terminal, legal, point, action_values)
+        rows, values, size, binary, terminal, _, point, action_values = state
+        return State(rows, values, size, binary, terminal, legal, point, action_values)
     return state
 
 

@@ -50,7 +50,7 @@ class Stepped(Growing, Protocol):
 def is_our_coding(layer: Any) -> bool:
     """Whether a kernel can stand in for this wrapper, of one environment or of a vector."""
     kind = type(layer)
-    if not (is_coding(layer) and (is_ours(kind.__module__) or kind in CODINGS.values())):
+    if not ((is_ours(kind.__module__) or kind in CODINGS.values()) and is_coding(layer)):
         return False
     ours = (base for base in kind.__mro__ if base is kind or is_ours(base.__module__))
     return all(is_unpatched(layer, base) for base in ours)

@@ -12,6 +12,7 @@ from gym_features.agents.playing.visits import Notebook
 from gym_features.coders.base import active_count, is_binary
 from gym_features.envs.compiled.simulation import World
 from gym_features.jit import head, kernel
+from gym_features.jit.guessing import guessed, rarely
 
 
 class NeedsRoom(Exception):
@@ -47,7 +48,7 @@ def advance(
     """
     episode, clock = agent.core.members.episodes[agent.member], agent.clock[0]
     state, action = current_state(agent, coder), episode.action
-    if action == IDLE:
+    if rarely(action == IDLE):
         episode.length, episode.total_reward, terminated, truncated = 0, 0.0, False, False
         agent.begin()
     elif not np.isfinite(reward):
@@ -56,7 +57,7 @@ def advance(
     note_mask(agent, reached)
     if not terminated:
         notebook.note(point)
-    if action == IDLE:
+    if rarely(action == IDLE):
         next_action = agent.act(reached)
     else:
         clock.scale = max(clock.scale, abs(reward))
@@ -66,7 +67,7 @@ def advance(
         next_action = _or_chosen(agent.rule(t), agent, t)
         episode.length += 1
         episode.total_reward += reward
-        if ended:
+        if rarely(ended):
             agent.end_episode(t)
             agent.core.history.note_episode(clock, episode)
         agent.core.history.note_step(clock, reward)
@@ -89,7 +90,7 @@ def meet(
     members, member = agent.core.members, agent.member
     episode = members.episodes[member]
     side, count, masked = (signed(episode.side) + 1) & 1, 0, len(legal) > 0 and not terminal
-    if not terminal:
+    if not rarely(terminal):
         count = coder.activate(point, members.rows[member, side], members.values[member, side])
         _keep_point(members.points, member, side, point)
     if masked:
@@ -115,10 +116,12 @@ def _state(
 ) -> State:
     members, member, actions = agent.core.members, agent.member, len(agent.core.actions)
     action_values = members.action_values[member, side]
-    count = 0 if terminal else active_count(coder, count)
+    size = active_count(coder, count)
+    count = 0 if terminal else size
     return State(
         head(members.rows[member, side], count),
         head(members.values[member, side], count),
+        size,
         is_binary(coder),
         terminal,
         head(members.legal[member, side], actions if masked else 0),
@@ -150,7 +153,7 @@ def note_mask(agent: Learner, state: State) -> None:
         remembered, as_before = blocked[state.rows[0]], 1
         for action in range(actions):
             as_before &= remembered[action] ^ state.legal[action]
-        if not as_before:
+        if rarely(not as_before):
             clock.masked = True
             for action in range(actions):
                 clock.masks_vary |= remembered[action] == state.legal[action] == 1
@@ -191,12 +194,13 @@ def run_world(
     point, legal = world.observation, world.legal
     while clock.steps < steps and clock.episodes < episodes:
         check_room(agent, one)
-        if action == IDLE:
+        if rarely(action == IDLE):
             world.reset()
             reward, terminated, truncated = 0.0, False, False
         else:
             reward, terminated, truncated = world.step(action)
-        action = advance(agent, coder, notebook, point, legal, reward, terminated, truncated, IDLE)
+        chosen = advance(agent, coder, notebook, point, legal, reward, terminated, truncated, IDLE)
+        action = guessed(chosen, action)  # actions tend to repeat
 
 
 def step_one(

@@ -18,8 +18,9 @@ from gym_features.agents.linear.values import (
     step_scale,
     unsigned,
 )
-from gym_features.jit import compiled, enlarged, head, kernel, records
-from gym_features.jit.lanes import LANES, scale_block
+from gym_features.jit import compiled, head, kernel, records
+from gym_features.jit.guessing import rarely
+from gym_features.jit.lanes import LANES, aligned_zeros, scale_block
 from gym_features.jit.randomness import GOLDEN_STEP
 
 TRACES = ("true_online", "accumulating", "replacing")
@@ -165,7 +166,7 @@ class Trace(NamedTuple):
 
     def place_of(self, index: int) -> int:
         """Where the table has a weight, or else is free."""
-        last, key = unsigned(len(self.table) - 1), index + unsigned(1)
+        last, key = unsigned(len(self.table) - LANES - 1), index + unsigned(1)
         place = (index * self.tallies[0].spread >> unsigned(32)) & last
         while self.table[place].key * (self.table[place].key ^ key):
             place = (place + unsigned(1)) & last
@@ -174,7 +175,7 @@ class Trace(NamedTuple):
     def grow_older(self) -> None:
         tally = self.tallies[0]
         tally.age += 1
-        if tally.age >= tally.pruning_interval:
+        if rarely(tally.age >= tally.pruning_interval):
             self.prune(tally.tolerance)
             self.rehash()
 
@@ -208,6 +209,14 @@ class _Store(NamedTuple):
     found: np.ndarray
 
 
+def _new_store(tallies: np.ndarray, capacity: int, found: np.ndarray) -> _Store:
+    # One more block keeps the members' rows from meeting in the processor's cache.
+    members, length = len(tallies), capacity + LANES
+    indices, places = (np.zeros((members, length), np.uint32) for _ in range(2))
+    tables = np.zeros((members, (4 if members == 1 else 2) * capacity + LANES), _SLOT)
+    return _Store(tallies, indices, aligned_zeros(members, length), places, tables, found)
+
+
 class Traces(Declared):
     """A `Trace` for each running episode, which fades by `gamma * trace_decay`.
 
@@ -225,17 +234,13 @@ class Traces(Declared):
         room = agent.coder.max_active * (self.adds or agent.n_actions + 1)
         # Room grows as needed. Many members start small, so that they fit the processor's cache.
         steps = 1 if not agent.trace_decay or room > 256 else 32 if members == 1 else 4
-        capacity = max(1 << (room * steps).bit_length(), LANES)
+        capacity = max(1 << (room * steps).bit_length(), 2 * LANES)
         tallies = np.zeros((members, 1), _TALLY)
         tallies["room"], tallies["features"] = room, agent.coder.n_features
-        # One more block keeps the members' rows from meeting in the processor's cache.
-        shape = members, capacity + LANES
-        lists = (np.zeros(shape, kind) for kind in (np.uint32, float, np.uint32))
-        tables = np.zeros((members, 4 * capacity), _SLOT)
-        return _Store(tallies, *lists, tables, np.zeros(agent.coder.max_active, np.uint32))
+        return _new_store(tallies, capacity, np.zeros(agent.coder.max_active, np.uint32))
 
     def fitted(self, agent: Any, stored: _Store) -> _Store:
-        tallies, *lists, tables, found = stored
+        tallies = stored.tallies
         rate, tolerance = agent.gamma * agent.trace_decay, agent.trace_tolerance
         fades = rate < 1 and tolerance > 0
         lifetime = 0 if rate == 0 else math.log(tolerance, rate) if fades else math.inf
@@ -243,15 +248,15 @@ class Traces(Declared):
         tallies["pruning_interval"] = int(min(max(lifetime / 2, 4), 2**62)) if rate else 1
         tallies["rate"], tallies["tolerance"] = rate, tolerance if rate else np.inf
         tallies["kind"] = TRACES.index(agent.trace)
-        capacity = stored.indices.shape[1] - LANES
-        if tallies["count"].max() + tallies["room"][0, 0] > capacity:
-            tables = np.zeros((len(tables), 8 * capacity), _SLOT)
-            lists = [enlarged(each, 2 * capacity + LANES, axis=1) for each in lists]
-            stored = _Store(tallies, *lists, tables, found)
+        capacity, used = stored.indices.shape[1] - LANES, tallies["count"].max()
+        if used + tallies["room"][0, 0] > capacity:
+            old, stored = stored, _new_store(tallies, 2 * capacity, stored.found)
+            stored.indices[:, :used] = old.indices[:, :used]
+            stored.strengths[:, :used] = old.strengths[:, :used]
             tallies["age"], tallies["has_new_table"] = 0, True
         # If there is a place for each weight, none need share one.
         weights = agent.coder.n_features * (agent.n_actions if self.per_action else 1)
-        tallies["spread"] = 2**32 if weights <= tables.shape[1] else GOLDEN_STEP
+        tallies["spread"] = 2**32 if weights <= stored.tables.shape[1] - LANES else GOLDEN_STEP
         return stored
 
     def form(self) -> Hashable:
@@ -270,7 +275,7 @@ class Traces(Declared):
         def fits(agent: Any) -> bool:
             z = trace(agent)
             tally = z.tallies[0]
-            if tally.has_new_table:
+            if rarely(tally.has_new_table):
                 z.rehash()
                 tally.has_new_table = False
             return tally.count + tally.room <= len(z.indices) - LANES

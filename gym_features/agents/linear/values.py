@@ -39,6 +39,10 @@ class Features(NamedTuple):
         return False
 
     @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    @property
     def binary(self) -> bool:
         return False
 
@@ -49,6 +53,7 @@ class State(NamedTuple):
     Attributes:
         rows: The numbers of the active features.
         values: Their values.
+        size: How many there are, unless the state is terminal. Many codings make it a constant.
         binary: Whether the coding promises that every value is 1.
         terminal: Whether the episode terminated here. Such a state has no features, and value 0.
         legal: The action mask, which is empty if there is none.
@@ -58,6 +63,7 @@ class State(NamedTuple):
 
     rows: np.ndarray
     values: np.ndarray
+    size: int
     binary: bool
     terminal: bool
     legal: np.ndarray
@@ -163,7 +169,7 @@ def value_of(table: Values, state: State | Features, output: int) -> float:
     if state.terminal:
         return 0.0
     total = table.baseline
-    for active in range(len(state.rows)):
+    for active in range(state.size):
         index = unsigned(signed(state.rows[active]) * len(table.outputs) + output)
         total += table.weights[index] * (1.0 if state.binary else state.values[active])
     return total

@@ -14,6 +14,7 @@ from gym_features.coders.base import Coder
 from gym_features.coders.layout import Layout
 from gym_features.envs.appearance import Appearance
 from gym_features.jit import compiled, kernel, records
+from gym_features.jit.guessing import rarely
 from gym_features.wrappers.interface import Interface
 from gym_features.wrappers.stack import is_coding, is_vector, layers, own_attribute
 
@@ -33,7 +34,7 @@ class Notebook(NamedTuple):
         """Call this with every point. Most calls only count."""
         tally = self.tally[0]
         tally["wait"] -= 1
-        if tally["wait"] < 0 and tally["count"] < len(self.points):
+        if rarely(tally["wait"] < 0) and tally["count"] < len(self.points):
             for index in range(self.points.shape[1]):
                 self.points[tally["count"], index] = point[index]
             tally["count"] += 1
