@@ -51,7 +51,8 @@ class Library(JITCodeLibrary):
         # Callers come first, since only what is called already is taken from a callee's module.
         for library in reversed(_callees(self, {})):
             if getattr(library, "is_apart", False) == apart:
-                self._reload_init.update(library._reload_init)
+                if reloading := getattr(library, "_reload_init", None):  # Numba 0.61 has none
+                    self._reload_init.update(reloading)
                 module.link_in(JITCodeLibrary._get_module_for_linking(library), preserve=True)
 
 
