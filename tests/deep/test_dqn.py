@@ -415,6 +415,17 @@ def test_demonstrations_start_it_off_and_it_passes_the_expert(n_envs):
     assert gf.evaluate(model.learn(3000 * n_envs + 3000), Lock(), episodes=1).mean == 3
 
 
+@pytest.mark.slow
+def test_it_matches_a_middling_driver_and_then_does_better():
+    def pump(seen):
+        return 2 if seen[1] > 0 else 0
+
+    expert = gf.evaluate(pump, "MountainCar-v0", episodes=20, seed=1).mean
+    model = DQN(env=car(), seed=0).fit(record_demonstrations(car(), pump, episodes=5, seed=0))
+    assert gf.evaluate(model, episodes=20, seed=1).mean > expert - 10
+    assert gf.evaluate(model.learn(20_000), episodes=20, seed=1).mean > expert + 5
+
+
 def test_a_log_is_stored_whole_or_not_at_all():
     model = DQN(env=Lock(), buffer_size=4, batch_size=4096)
     steps = [0, 1, 5], [0, 1, 2], [1, 2, 4], [1, 2, 6], [False, False, True]
@@ -429,6 +440,17 @@ def test_a_log_is_stored_whole_or_not_at_all():
     batch = model.fit(*steps).replay_buffer.draw(99)
     found = set(zip(batch.slots, batch.returns, batch.terminated, strict=True))
     assert found == {(0, 3, 0), (1, 2, 0), (2, 4, 1)}
+    assert sorted(model.visits.points.ravel()) == [0, 1, 5]
+
+
+@pytest.mark.parametrize("n_envs", [1, 2])
+@pytest.mark.parametrize("coding", [None, gf.TileCoding])
+def test_it_notes_the_raw_readings_that_it_acted_on(coding, n_envs):
+    def make():
+        return coding(Reusing()) if coding else Reusing()
+
+    model = DQN(env=make_vec_env(make, n_envs)).learn(12)
+    assert sorted(model.visits.points.ravel()) == [0, 1, 2]
 
 
 def test_progress_goes_to_a_given_logger(tmp_path):

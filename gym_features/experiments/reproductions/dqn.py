@@ -27,7 +27,7 @@ def dqn_input(seeds: range) -> Reproduction:
     """Raw observations against tiles, and what multi-step returns and Double DQN add."""
     arms = {
         "tiles": {},
-        "raw": {"coded": False, "policy_kwargs": {"net_arch": [64, 64]}},
+        "raw": {"coded": False},
         "tiles, 1-step returns": {"n_steps": 1},
         "tiles, double=False": {"double": False},
     }

@@ -1,6 +1,5 @@
 """An agent's greedy return while it learns, against steps and against CPU time."""
 
-import math
 import time
 from typing import Any
 
@@ -23,9 +22,7 @@ def greedy_return(agent: Any, env_id: str, episodes: int = 20, seed: int = 10_00
     return float(returns.mean())
 
 
-def greedy_curve(
-    agent: Any, env_id: str, steps: int, interval: int, stop_at: float = math.inf, **options: Any
-) -> np.ndarray:
+def greedy_curve(agent: Any, env_id: str, steps: int, interval: int, **options: Any) -> np.ndarray:
     """Train an SB3 model or a TD agent. Every `interval` steps gives a row: the steps, the CPU
     seconds spent on learning alone, and the greedy return. `options` go to `learn`.
     """
@@ -39,7 +36,7 @@ def greedy_curve(
         seconds = time.process_time() - clock_zero
         rows.append((agent.num_timesteps, seconds, greedy_return(agent, env_id)))
         clock_zero = time.process_time() - seconds
-        return rows[-1][2] < stop_at
+        return True
 
     agent.learn(steps, callback=judge, **options)
     return np.array(rows)

@@ -109,7 +109,7 @@ class Watched(VecEnvWrapper):
 
 
 def _noting(visits: Visits, venv: VecEnv) -> Callable[[Any], None]:
-    """What `visits.watch` does for a vector of one, in a tenth of the time."""
+    """What `visits.watch` does for a vector of one, without searching the wrappers at each step."""
     coding = next(filter(is_coding, layers(venv)), None)
     is_flat = venv.observation_space.shape is not None
     if not (visits.is_kept and (is_flat if coding is None else "raw_observation" in vars(coding))):
