@@ -28,9 +28,9 @@ class Steps(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """The labels of some members, at the step that began when the scene's count was `count`."""
+    """The labels of some members, at the step that began when the scene's count was `when`."""
 
-    count: int
+    when: int
     points: np.ndarray
     members: np.ndarray
     labels: np.ndarray
@@ -137,7 +137,7 @@ class Rollout(Scene):
 
     def keep_unused(self, answers: Answers | None) -> None:
         """Keep labels whose step was cut short. They have no reward, and nothing may follow."""
-        if answers and answers.count == self.count and (count := len(answers.members)):
+        if answers and answers.when == self.count and (count := len(answers.members)):
             step = self._episodes[answers.members], np.zeros(count), np.zeros(count, bool)
             columns = step if self.is_vector else [column[0] for column in step]
             self._log((answers.points[answers.members], answers.labels, *columns))

@@ -29,7 +29,7 @@ class Doubt:
         seeds = rng.integers(2**31, size=RIVALS).tolist()
         self._rivals = [Follower(policy.untrained(seed)) for seed in seeds]
         self._kept, self.round = policy.inputs.kept, 0
-        self._low, self._high = np.inf, -np.inf
+        self._low, self._high = np.array(np.inf), np.array(-np.inf)
 
     def catch_up(self, data: Labelled, plan: Plan, rng: np.random.Generator) -> None:
         """Train each rival on a new half of the labels."""
