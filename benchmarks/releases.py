@@ -53,6 +53,15 @@ def works():
         kind(env).learn(1, **options)  # which reads the environment's table, once
         return learning(kind(env, seed=0), steps, **options)
 
+    def saving():
+        agent = sarsa().learn(COMPILED)
+
+        def work():
+            with tempfile.TemporaryDirectory() as folder:
+                agent.save(Path(folder, "agent.npz"))
+
+        return work, 1
+
     def constructing(env):
         return lambda: [sarsa(env).learn(100) for _ in range(20)], 20
 
@@ -74,6 +83,7 @@ def works():
         "update": lambda: calling(lambda agent, code, later: agent.update(code, 0, -1.0, later)),
         "evaluate, compiled": lambda: evaluating(2000, True),
         "evaluate, Gym path": lambda: evaluating(20, False),
+        "save": saving,
         "a new agent and 100 steps": lambda: constructing(sarsa().env),
     }
 

@@ -156,16 +156,22 @@ def _beneath_coding(env: Any) -> Any:
 
 def _thinned(points: np.ndarray, numbers: int) -> np.ndarray:
     """One of the points in each cell, of the finest grid that leaves at most so many numbers."""
-    points = points[np.isfinite(points).all(axis=1)]
-    size = points.shape[1]
+    # NumPy is many times quicker along a long axis, and at `sort` than at `unique`.
+    columns = points.T.copy()
+    if not (is_finite := np.isfinite(columns).all(axis=0)).all():
+        return _thinned(points[is_finite], numbers)
+    size = len(columns)
     most, mixing = max(numbers // size, 256), np.random.default_rng(0).integers(2**62, size=size)
     if not len(points):
         return points
     # Far outliers must not set the size of the cells.
-    low, high = np.quantile(points, [0.001, 0.999], axis=0)
-    units = np.clip((points - low) / np.where(high > low, high - low, 1), -1e6, 1e6)
+    outliers = len(points) // 1000
+    low, high = np.sort(columns)[:, [outliers, -1 - outliers], None].astype(float).swapaxes(0, 1)
+    units = np.clip((columns - low) / np.where(high > low, high - low, 1), -1e6, 1e6)
     for cells in (2**24, 1024, 256, 128, 64, 32, 16, 8):
-        first = np.unique(np.floor(units * cells).astype(np.int64) @ mixing, return_index=True)[1]
-        if len(first) <= most:
+        keys = (np.floor(units * cells).astype(np.int64) * mixing[:, None]).sum(axis=0)
+        ordered = np.sort(keys)
+        if np.count_nonzero(starts := np.append(True, ordered[1:] != ordered[:-1])) <= most:
             break
+    first = np.minimum.reduceat(keys.argsort(), np.flatnonzero(starts))
     return points[np.sort(first[:most])]  # they are in the order of a hash
