@@ -198,8 +198,8 @@ class TileCoder(Coder):
                 strides = (scramble(numbers).view(np.int64) | 1).tolist()  # type: ignore
             for d, stride in zip(group, strides, strict=True):
                 in_blocks = self.tilings // LANES * LANES if cells[d] < 2**30 else 0
-                place = number * self.tilings, d == group[0], in_blocks
-                rows.append((d, self.tiles[d], cells[d], stride, *place))
+                tilings = number * self.tilings, d == group[0], in_blocks
+                rows.append((d, self.tiles[d], cells[d], stride, *tilings))
         axes = records(
             len(rows),
             dimension=ROW,

@@ -73,7 +73,7 @@ def learn(
                 last_episode = first_episode + min(budget.episodes, due.episodes)
                 agent._is_unsettled = True
                 with pace.timing(lambda: agent.num_timesteps):
-                    path.run(min(first_step + steps, log.next_step), last_episode)
+                    path.run(int(min(first_step + steps, log.next_step)), last_episode)
                 agent.interface.follow_statistics()
                 done = Span(agent.num_timesteps - first_step, agent.num_episodes - first_episode)
                 show(done[in_episodes])

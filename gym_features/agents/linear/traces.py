@@ -159,7 +159,7 @@ class Trace(NamedTuple):
         place = self.place_of(index)
         slot, count = self.table[place], tally.count
         is_new = slot.key == 0
-        entry = np.uint32(slot.entry + is_new * count)
+        entry: Any = np.uint32(slot.entry + is_new * count)
         slot.key, slot.entry, tally.count = index + unsigned(1), entry, count + is_new
         self.indices[entry], self.places[entry] = index, place
         return entry

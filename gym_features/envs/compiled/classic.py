@@ -5,7 +5,7 @@ last bit. Their fields are named after the attributes that they are read from.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32
@@ -22,7 +22,7 @@ def _clip(x: float, low: float, high: float) -> float:
 
 
 @kernel
-def _power_of_two(x: float) -> float:
+def _power_of_two(x: Any) -> Any:
     """NumPy's `x**2` of a scalar, which is the C library's. LLVM must not see the exponent."""
     return x ** (x - x + float32(2))
 
@@ -95,7 +95,7 @@ class ContinuousMountainCar(NamedTuple):
         if float32(self.min_action) <= force <= float32(self.max_action):
             pull = np.float64(float32(force) * float32(self.power) - float32(slope))
         else:
-            pull = _clip(force, self.min_action, self.max_action) * self.power - slope
+            pull = _clip(force, self.min_action, self.max_action) * self.power - slope  # type: ignore[assignment]
         top, left = _rounded(self.max_speed, single), _rounded(self.min_position, single)
         velocity = _clip(_rounded(car.velocity + _rounded(pull, single), single), -top, top)
         position = _rounded(car.position + velocity, single)

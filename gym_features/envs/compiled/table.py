@@ -34,7 +34,7 @@ def draw(cumulative: np.ndarray, first: int, stop: int, chance: float) -> int:
         half = candidates >> _ONE
         found += half * np.uint64(cumulative[found + half - _ONE] <= chance)
         candidates -= half
-    return np.int64(found)
+    return np.int64(found)  # type: ignore[return-value]
 
 
 @compiled
