@@ -163,7 +163,7 @@ class Dueling(nn.Module):
         if count == 0 or max(abs(factor - 1), abs(shift)) > _UNITS_SLACK:
             with torch.no_grad():
                 for weight, bias in map(nn.Module.parameters, beneath):
-                    weight *= factor
-                    bias *= factor
+                    weight.mul_(factor)
+                    bias.mul_(factor)
                     bias[0] += shift
             self.units.numpy()[:] = mean, spread

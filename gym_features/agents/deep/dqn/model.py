@@ -260,7 +260,8 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         if self.env is None:
             raise ValueError("This model has no environment to learn from: give `load` an env=.")
         total = checks.whole_number("total_timesteps", total_timesteps, 0)
-        if isinstance(checked_logger(logger), str | os.PathLike):
+        checked_logger(logger)
+        if isinstance(logger, str | os.PathLike):
             logger = configure(os.fspath(logger), ["tensorboard", *["stdout"] * bool(self.verbose)])
         if logger is not None:
             self.set_logger(logger)
@@ -583,8 +584,12 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
 
         Raises ValueError if `env` is coded differently from the saved model.
         """
-        options = {"print_system_info": print_system_info, "force_reset": force_reset}
-        stock_load = partial(super().load, device=device, **options)
+        stock_load = partial(
+            super().load,
+            device=device,
+            print_system_info=print_system_info,
+            force_reset=force_reset,
+        )
         return archive.load(stock_load, path, env, custom_objects, changes, inspect.signature(DQN))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -46,10 +46,8 @@ class TorchQFunction:
         ]
         self._parameters = list(nn.Module.parameters(policy))
         self._signature = self._sign()
-        self.scaling, self.head = (
-            next((each for each in modules if isinstance(each, kind)), None)
-            for kind in (layers.Scaling, layers.Dueling)
-        )
+        self.scaling = next((each for each in modules if isinstance(each, layers.Scaling)), None)
+        self.head = next((each for each in modules if isinstance(each, layers.Dueling)), None)
 
     def serves(self, policy: DQNPolicy) -> bool:
         """Not once a user has replaced, moved, frozen or hooked a part of the policy."""
@@ -155,7 +153,7 @@ class CompiledQFunction(TorchQFunction):
         return self.values(observation), is_batch
 
     def values(self, observations: Any, plane: int = LIVE) -> np.ndarray:
-        inputs = np.ascontiguousarray(observations, self._dtype).reshape(-1, self._size)
+        inputs: Any = np.ascontiguousarray(observations, self._dtype).reshape(-1, self._size)
         values = np.empty((len(inputs), self._actions), float32)
         while needed := self._evaluate(inputs, plane, values):
             if needed == kernels.OUTSIDE:
@@ -211,11 +209,11 @@ class CompiledQFunction(TorchQFunction):
         parts = self._shape.layers(self._weights, plane)
         return [torch.from_numpy(part.T) for layer in parts for part in layer]
 
-    def _make_room(self, **sizes: int) -> None:
+    def _make_room(self, **sizes: Any) -> None:
         self._shape = shape = self._shape._replace(**sizes)
         inputs = Inputs(shape.new_batch(), self._scales, self._gain)
         parts, table = (shape.network(self._weights), self._units), np.zeros((1, 1), float32)
-        like = table.astype(self._dtype), LIVE, table
+        like: tuple[Any, ...] = table.astype(self._dtype), LIVE, table
         self._evaluate = bind(kernels.evaluate, *parts, self._reader, inputs, like=like)
         self._descend = bind(kernels.descend, *parts, inputs.batch, like=(table, *[0.0] * 5))
 

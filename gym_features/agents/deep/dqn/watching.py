@@ -92,7 +92,8 @@ class Watched(VecEnvWrapper):
         last = reader.in_info(infos)
         if last is None and reader.method:
             last = self.masks  # the nearest that is known: a worker resets before it can be asked
-        self.masks = reader.read_all(np.where(dones, self._core.reset_infos, infos))
+        pairs = zip(dones, self._core.reset_infos, infos, strict=True)
+        self.masks = reader.read_all([first if done else info for done, first, info in pairs])
         if last is not None and self.masks is not None:
             last = np.where(dones[:, None], last, self.masks)
         self.reached_masks = last
