@@ -43,6 +43,7 @@ class Registered:
         needs_menu: Whether its actions must be Discrete.
         needs: Whether its observations must be a "table"'s states, "features", or "nothing".
         usual_settings: What `train` gives it on a task that nobody has tuned for.
+        found_defaults: What it chose for settings whose default in its signature is None.
     """
 
     agent_name: ClassVar[str]
@@ -53,6 +54,7 @@ class Registered:
     is_network: ClassVar[bool] = False
     file_name: ClassVar[str] = "agent.npz"
     usual_settings: ClassVar[Mapping[str, Any]] = {}
+    found_defaults: Mapping[str, Any] = {}
 
     def __init_subclass__(cls, name: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)

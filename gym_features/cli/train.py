@@ -105,7 +105,9 @@ def _describe(run: Run, is_resumed: bool) -> None:
         budget = f"{run.left:,} more {unit}, from step {run.first_step:,}"
     coding = "raw observations" if recipe.coder == "none" else run.agent.coder
     typer.echo(f"Training {recipe.agent_name} on {recipe.env} for {budget}, with {coding}.")
-    for origin, settings in recipe.settings_by_origin().items():
+    groups, found = recipe.settings_by_origin(), run.agent.found_defaults
+    groups["default"] |= {name: found[name] for name in found if name not in recipe.agent_settings}
+    for origin, settings in groups.items():
         shown = (f"{name}={_brief(value)}" for name, value in settings.items())
         lines = textwrap.wrap(" ".join(shown), 88, break_long_words=False, break_on_hyphens=False)
         if lines:

@@ -30,7 +30,7 @@ def run(*arguments):
 def test_train_evaluate_and_record(tmp_path):
     settings = "--set", "prioritized=true", "--set", "temperature=0.5", "--set", "tilings=4"
     options = "--agent", "dqn", "--steps", 800, "--episodes", 1, "--out", tmp_path
-    run("train", "MountainCar-v0", *options, *settings)
+    assert "cut_returns=True" in run("train", "MountainCar-v0", *options, *settings)
     model = gf.load(tmp_path)
     assert (model.prioritized, model.exploration.temperature, model.coder.tilings) == (True, 0.5, 4)
     assert model.episode_lengths == [200] * 4

@@ -42,7 +42,9 @@ _CHECKS: dict[str, Callable[[str, Any], float]] = {
 
 
 def default_rate(model: Any) -> Callable[[float], float]:
-    return utils.LinearSchedule(_RATES[_is_plain(model)], _FINAL_RATE, 1.0)
+    rate = _RATES[_is_plain(model)]
+    model.found_defaults = {"learning_rate": rate, "final_learning_rate": _FINAL_RATE}
+    return utils.LinearSchedule(rate, _FINAL_RATE, 1.0)
 
 
 def settle(model: Any) -> None:
@@ -58,7 +60,8 @@ def settle(model: Any) -> None:
         model.gamma = options.pop("gamma", model.gamma)
     for name, defaults in _BY_NETWORK.items():
         if getattr(model, name) is None:
-            setattr(model, name, defaults[_is_plain(model)])
+            setattr(model, name, default := defaults[_is_plain(model)])
+            model.found_defaults = {**model.found_defaults, name: default}
     for name, check in _CHECKS.items():
         setattr(model, name, check(name, getattr(model, name)))
     if model.huber_delta is not None:
