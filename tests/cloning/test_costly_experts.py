@@ -55,8 +55,10 @@ def test_the_budget_is_kept_to_the_label(ask, lengths, tmp_path):
     agent = DAgger(env, expert, ask=ask, label_budget=23, updates=2, seed=0)
     assert agent.learn(5000).n_labels == len(asked) == 23
     assert np.array_equal(agent.demonstrations.actions, agent.demonstrations.observations[:, 1] % 3)
+    trained = agent.confidence(seen := agent.demonstrations.observations)
     with pytest.warns(UserWarning, match="label_budget=23 is spent"):
         agent.learn(10).save(tmp_path / "agent.npz")
+    assert np.array_equal(agent.confidence(seen), trained)
     loaded = DAgger.load(tmp_path / "agent.npz", env, expert, label_budget=30, ask="always")
     assert loaded.learn(5000).n_labels == len(asked) == 30
 

@@ -216,9 +216,6 @@ class BehaviorCloning(Registered, name="bc"):
         if lesson is None or not lesson.can_go_on(self.env, self.expert):
             lesson = self._new_lesson(self._own_env())
         back_to_trained = self._checkpoint()
-        if lesson.unfinished:  # that round goes on, as if it had not been trained on
-            back_to_round, self.labelled = lesson.unfinished
-            back_to_round()
         first, bar = self.num_timesteps, progress_shown(progress_bar, total, "Learning")
 
         def progress(done: int, share: float) -> None:
@@ -229,6 +226,9 @@ class BehaviorCloning(Registered, name="bc"):
         try:
             with self.interface.learning(), log, bar as show:
                 for end, is_whole in self._rounds(first + total, lesson.rollout.size):
+                    if lesson.unfinished:  # that round goes on, as if it had not been trained on
+                        back_to_round, self.labelled = lesson.unfinished
+                        back_to_round()
                     done = self.num_timesteps - first
                     self._record(lesson, end, end == first + total, watcher)
                     is_whole &= self.num_timesteps >= end
