@@ -415,6 +415,13 @@ def test_a_masked_clone_of_the_first_format_acts_as_it_did():
         assert action == pytest.approx([released], abs=1e-5)
 
 
+@pytest.mark.parametrize("method", ["fit", "search_mask"])
+def test_a_clone_without_labels_says_so(method):
+    agent = gf.load(Path(__file__).parents[1] / "fixtures" / "bc-masked-1.npz")
+    with pytest.raises(ValueError, match="holds no labels"):
+        getattr(agent, method)()
+
+
 def test_files_that_do_not_fit_are_refused(tmp_path):
     path = tmp_path / "agent.npz"
     DAgger(Counter(), updates=1).learn(10).save(path)

@@ -170,7 +170,9 @@ class BehaviorCloning(Registered, name="bc"):
             actions: The expert's action in each row.
             episode_starts: True in the first row of each episode. Memory needs it.
         """
-        if observations is not None or not self.n_labels:
+        if observations is actions is episode_starts is None:
+            self._check_labelled()
+        else:
             shown = as_demonstrations(observations, actions, episode_starts)
             points = self._points(shown.observations)
             labels = self.policy.actions.checked(shown.actions)
@@ -203,7 +205,7 @@ class BehaviorCloning(Registered, name="bc"):
             callback: Gets the agent after each training, and stops the run by returning False.
             progress_bar: Whether to show one.
             callback_seconds: Also call `callback` this often. The agent then has every label so
-                far, and the network of its last whole training.
+                far, and its network from before the round under way, which may be untrained.
             logger: A Stable-Baselines3 logger, or a folder for TensorBoard.
         """
         total = checks.whole_number("total_timesteps", total_timesteps, low=0)
@@ -305,6 +307,7 @@ class BehaviorCloning(Registered, name="bc"):
             candidates: The most sets of inputs to try without.
         """
         self._check_trained()
+        self._check_labelled()  # a clone's file of format 1 has none
         if env is not None:
             self.interface.check(env)
         env = self._own_env() if env is None else env
@@ -383,8 +386,7 @@ class BehaviorCloning(Registered, name="bc"):
     @property
     def demonstrations(self) -> Demonstrations:
         """The labels that the agent holds. An episode is cut wherever a step has none."""
-        if not self.n_labels:
-            raise ValueError("The agent holds no labels yet: use `fit` or `learn`.")
+        self._check_labelled()
         return self.labelled.shown(self.policy.observations, self.policy.actions)
 
     def wrap(self, env: Any) -> Any:
@@ -508,6 +510,10 @@ class BehaviorCloning(Registered, name="bc"):
             held = f"`fit()` trains it on its {self.n_labels:,} labels"
             cure = held if self.n_labels else "use `fit` or `learn`"
             raise ValueError(f"The agent has not been trained: {cure}.")
+
+    def _check_labelled(self) -> None:
+        if not self.n_labels:
+            raise ValueError("The agent holds no labels: give `fit` some, or use `learn`.")
 
     def _own_env(self) -> Any:
         if self.env is None:
