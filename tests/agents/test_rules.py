@@ -222,6 +222,10 @@ def add_too_often(agent, t):
         agent.traces.add(rules.Features(np.array([state]), np.ones(1)))
 
 
+def mark_too_many(agent, t):
+    agent.traces.mark(rules.Features(np.arange(5), np.ones(5)), 0, 0.1)
+
+
 @pytest.mark.parametrize(
     ("rule", "message"),
     [
@@ -230,6 +234,7 @@ def add_too_often(agent, t):
         (lambda agent, t: 1, "masked action"),
         (lambda agent, t: agent.memory.pop(), "does not hold"),
         (add_too_often, "too often"),
+        (mark_too_many, "more features than one step"),
         (lambda agent, t: agent.q.add(t.features, 0, np.nan), "diverged"),
     ],
 )
@@ -237,6 +242,19 @@ def test_a_rules_mistakes_are_caught(plainly, rule, message):
     kind = rules.control("test-mistaken", traces=True, memory=True)(rule)
     with pytest.raises((IndexError, ValueError), match=message):
         kind(Script(TWO_STEPS, mask=[1, 0, 1])).learn(1)
+
+
+def test_clearing_forgets_an_overflowed_trace_and_mark_takes_any_features(plainly):
+    @rules.control("test-overflowed", traces=True)
+    def Overflowed(agent, t):
+        agent.traces.add(t.features, 0, np.inf)
+        agent.traces.clear()
+        agent.traces.mark(rules.Features(np.array([0, 2]), np.ones(2)), 1, 0.0)
+        agent.traces.add_to(agent.q, 0.5)
+
+    weights = Overflowed(Script(TWO_STEPS)).learn(1).weights
+    assert weights[[0, 2], 1].tolist() == [0.5, 0.5]
+    assert weights.sum() == 1
 
 
 @pytest.mark.parametrize(

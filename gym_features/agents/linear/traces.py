@@ -77,6 +77,8 @@ class Trace(NamedTuple):
         """
         tally, z, count, overlap = self.tallies[0], self.strengths, len(state.rows), 0.0
         self.reserve(count, action)
+        if rarely(count > len(self.found)):
+            raise IndexError("The rule marked more features than one step may add. Raise `adds=`.")
         for active in range(count):
             row, x = state.rows[active], 1.0 if state.binary else state.values[active]
             if x != 1 and tally.kind == REPLACING and count == tally.features:
@@ -186,7 +188,8 @@ class Trace(NamedTuple):
             slot, strength = self.table[self.places[entry]], self.strengths[entry]
             stays = abs(strength) >= tolerance
             slot.key, slot.entry, self.strengths[entry] = 0, 0, 0.0
-            self.indices[kept], self.strengths[kept] = self.indices[entry], strength * stays
+            self.indices[kept] = self.indices[entry]
+            self.strengths[kept] = strength if stays else 0.0  # a product would keep NaN
             kept += unsigned(stays)
         tally.count, tally.age = kept, 0
 
@@ -237,7 +240,7 @@ class Traces(Declared):
         capacity = max(1 << (room * steps).bit_length(), 2 * LANES)
         tallies = np.zeros((members, 1), _TALLY)
         tallies["room"], tallies["features"] = room, agent.coder.n_features
-        return _new_store(tallies, capacity, np.zeros(agent.coder.max_active, np.uint32))
+        return _new_store(tallies, capacity, np.zeros(room, np.uint32))
 
     def fitted(self, agent: Any, stored: _Store) -> _Store:
         tallies = stored.tallies
