@@ -125,6 +125,9 @@ def test_a_notebooks_class_and_what_it_refers_to_are_settings(pay, monkeypatch):
     assert after("import os\ndef bonus(): return int(os.environ['OWN_BONUS'])") == (6, 1)
     monkeypatch.setenv("OWN_BONUS", "4")
     assert after("") == (8, 1)
+    assert after("def bonus():\n    _ = 1\n    return _") == (2, 1)
+    monkeypatch.setenv("_", "the shell's latest command")
+    assert after("") == (2, 0)
 
 
 def test_the_whole_registration_is_a_setting(pay):

@@ -153,8 +153,8 @@ class _Reader(cloudpickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # wherever it stands in its file
-            parts = ("co_code", "co_consts", "co_names", "co_varnames", "co_exceptiontable")
-            return list, ([getattr(value, part) for part in parts],)
+            names = repr((value.co_names, value.co_varnames))  # `_` is no environment variable
+            return list, ([value.co_code, value.co_consts, names, value.co_exceptiontable],)
         if isinstance(value, functools.cached_property):
             return list, ([value.func],)
         if callable(value) and hasattr(value, "__wrapped__"):  # compiled or cached
