@@ -15,6 +15,8 @@ from gym_features.wrappers.bounds import Survey, survey
 from gym_features.wrappers.stack import find_coder
 
 USUAL_STEPS = 100_000
+# In a short run DQN trains more often than by default, or it would make too few updates.
+_SHORT_FOR_DQN, _FEWEST_TRAININGS = 48_000, 1500
 _LONGEST_SURVEY = 5000
 _TRUSTED_SURVEY = 1000  # a shorter one does not overrule the bounds that a space declares
 _MAX_TABLE = 2**20
@@ -47,7 +49,7 @@ class Untuned:
         self, env: gym.Env, budget: int | None = None, surveys: dict[int, Survey] | None = None
     ) -> None:
         self.env, self.surveys, self.steps_taken = env, {} if surveys is None else surveys, 0
-        self._tenth = (budget or USUAL_STEPS) // 10
+        self._budget = budget or USUAL_STEPS
         self._space = numeric_parts(env.observation_space)
         self.is_coded = find_coder(env) is not None
         self._keys = None if self._space is env.observation_space else list(self._space)
@@ -58,7 +60,7 @@ class Untuned:
 
     @property
     def survey(self) -> Survey:
-        steps = self.steps_taken = min(self._tenth, _LONGEST_SURVEY)
+        steps = self.steps_taken = min(self._budget // 10, _LONGEST_SURVEY)
         if steps not in self.surveys:
             # Of a large observation, such as a feature vector, only the rewards are of use.
             layout = self.layout if self.layout.size <= _MAX_DIMENSIONS else None
@@ -78,7 +80,7 @@ class Untuned:
         countable = (layout.whole & (layout.high - layout.low < 2**31)).all()
         if self.is_coded or not countable or layout.size > _MAX_DIMENSIONS:
             return False
-        if isinstance(self._space, gym.spaces.Discrete) or 2**self._log_states <= self._tenth:
+        if isinstance(self._space, gym.spaces.Discrete) or 2**self._log_states <= self._budget / 10:
             return True
         points = self.survey.points
         return len(np.unique(points, axis=0)) < len(points) / 2
@@ -91,6 +93,9 @@ class Untuned:
     def agent_settings(self, kind: Any, coder: Any) -> dict[str, Any]:
         """The usual ones of the agent's class. `coder` is the one given, or None."""
         usual = dict(kind.usual_settings)
+        if kind.family == "dqn" and self._budget < _SHORT_FOR_DQN:
+            interval = max(self._budget // _FEWEST_TRAININGS, 2)
+            return usual | {"train_freq": interval, "target_update_interval": 2 * interval}
         if usual.get("trace_decay") and coder is None and self.is_view:
             # Each of its many states wears off its own optimism, which must therefore be slight.
             return usual | _FOR_VIEWS | {"initial_value": self.optimistic_value(0.9, 1.0) / 10}

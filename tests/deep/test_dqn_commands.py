@@ -50,6 +50,15 @@ def test_train_finds_a_coding_for_any_task(task):
     assert model.logger.name_to_value["train/learning_rate"] == pytest.approx(2e-4)
 
 
+def test_a_short_run_trains_more_often_unless_the_user_says_how_often():
+    def settings(steps, **given):
+        return recipe_for("Pendulum-v1", "dqn", steps=steps, settings=given).agent_settings
+
+    assert settings(6000) == {"train_freq": 4, "target_update_interval": 8}
+    assert settings(6000, train_freq=10) == {"train_freq": 10}
+    assert settings(50_000) == {}
+
+
 def test_evaluating_in_a_callback_changes_nothing():
     def evaluate(scope, _):
         if scope["self"].num_timesteps == 70:
