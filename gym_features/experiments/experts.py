@@ -19,7 +19,11 @@ def load_expert(text: str) -> Any:
     path = agent_file(path)
     with path.open("rb") as file, reading(path), zipfile.ZipFile(file) as archive:
         saved = json.loads(archive.read("data")) if "policy.pth" in archive.namelist() else None
-        is_ours = saved is None or saved["policy_class"]["__module__"].startswith("gym_features")
+        is_ours = (
+            saved is None
+            or "coder_settings" in saved  # our DQN, whatever its policy
+            or saved["policy_class"]["__module__"].startswith("gym_features")
+        )
     return load(path) if is_ours else _sb3_policy(path)
 
 

@@ -66,7 +66,11 @@ def reopen(request: Request, held: ExitStack) -> tuple[runs.Plan, Any]:
     if hasattr(agent, "load_replay_buffer"):
         agent.set_random_seed(None if seed is None else seed % 2**32)
         if (buffer := agent_file(folder).with_name(runs.BUFFER_FILE)).exists():
+            empty = agent.replay_buffer
             agent.load_replay_buffer(buffer)
+            if "buffer_size" in changes and hasattr(empty, "take_over"):
+                empty.take_over(agent.replay_buffer)  # a loaded buffer keeps its own size
+                agent.replay_buffer = empty
     recipe = _with_decays_stretched(recipe, agent, saved.recipe.learning_steps, changes)
     return replace(plan, recipe=recipe), agent
 

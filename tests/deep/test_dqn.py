@@ -1,3 +1,5 @@
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from stable_baselines3.common.vec_env import VecCheckNan, VecNormalize
 
 import gym_features as gf
 from gym_features.agents import DQN, Boltzmann, EpsilonGreedy, RandomNoise, record_demonstrations
+from gym_features.experiments.experts import load_expert
 
 EXPLORATIONS = [None, EpsilonGreedy(0.5), Boltzmann(5.0), RandomNoise(3.0)]
 
@@ -451,6 +454,32 @@ def test_it_notes_the_raw_readings_that_it_acted_on(coding, n_envs):
 
     model = DQN(env=make_vec_env(make, n_envs)).learn(12)
     assert sorted(model.visits.points.ravel()) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"tau": 2},
+        {"train_freq": 0},
+        {"train_freq": (0, "episode")},
+        {"max_grad_norm": "abc"},
+        {"exploration_initial_eps": 5},
+    ],
+)
+def test_a_bad_setting_of_sb3s_is_named_before_learning(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        DQN(env=car(), **bad)
+
+
+def test_a_folder_as_logger_asks_for_tensorboard(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
+    with pytest.raises(ImportError, match="pip install tensorboard"):
+        DQN(env=car()).learn(32, logger=tmp_path)
+
+
+def test_an_experts_file_keeps_its_coding_under_a_policy_of_sb3s(tmp_path):
+    DQN("MlpPolicy", env := car()).save(tmp_path / "expert.zip")
+    assert load_expert(str(tmp_path / "expert.zip")).coder.n_features == env.coder.n_features
 
 
 def test_progress_goes_to_a_given_logger(tmp_path):

@@ -237,6 +237,21 @@ def test_a_dqn_run_of_format_1_goes_on_without_its_buffer(tmp_path):
     assert (agent.q_values(seen) != old.q_values(seen)).all()
 
 
+@pytest.mark.slow
+@pytest.mark.compiled
+def test_dqn_obeys_or_refuses_a_changed_setting(tmp_path):
+    first = gf.train(corridor(), "dqn", steps=96, buffer_size=50, tuned=False, out=tmp_path)
+    newest = np.roll(first.replay_buffer.observations.ravel(), -first.replay_buffer.pos)
+    for size in 80, 20:
+        buffer = gf.train(corridor(), resume=tmp_path, buffer_size=size).replay_buffer
+        assert buffer.buffer_size == size
+        assert buffer.observations[: buffer.size()].ravel().tolist() == newest[-size:].tolist()
+    steady = gf.train(corridor(), resume=tmp_path, learning_rate=0.1)
+    assert "final_learning_rate" in first.found_defaults.keys() - steady.found_defaults.keys()
+    with pytest.raises(ValueError, match="only in a new model"):
+        gf.train(corridor(), resume=tmp_path, policy="MlpPolicy")
+
+
 def test_a_maze_changes_on_time_across_a_resume(tmp_path):
     given = {"env_arguments": {"change_step": 50}, "tuned": False, "out": tmp_path}
     gf.train("BlockingMaze-v0", "q-learning", steps=30, **given)

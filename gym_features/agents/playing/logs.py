@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Mapping
+from importlib.util import find_spec
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -95,7 +96,10 @@ class Log:
 
 def checked_logger(logger: Any) -> Any:
     is_logger = hasattr(logger, "record") and hasattr(logger, "dump")
-    if not (logger is None or is_logger or isinstance(logger, str | os.PathLike)):
+    if isinstance(logger, str | os.PathLike):
+        if find_spec("tensorboard") is None:
+            raise ImportError("Logging to a folder needs: pip install tensorboard")
+    elif not (logger is None or is_logger):
         raise TypeError(
             "logger must be a folder for TensorBoard, or a Stable-Baselines3 logger such as "
             f'stable_baselines3.common.logger.configure("logs", ["csv"]), not {logger!r}.'
@@ -111,11 +115,9 @@ class TensorBoard:
     """
 
     def __init__(self, folder: PathLike, first_step: int) -> None:
-        try:
-            from tensorboard.compat.proto import event_pb2
-            from tensorboard.summary.writer.event_file_writer import EventFileWriter
-        except ImportError as error:
-            raise ImportError("Logging to a folder needs: pip install tensorboard") from error
+        from tensorboard.compat.proto import event_pb2
+        from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
         self._file, self._new_event = EventFileWriter(os.fspath(folder), 1000, 10), event_pb2.Event
         self._event = self._new_event(session_log={"status": "START"})
         self.dump(first_step + 1)

@@ -56,6 +56,10 @@ def load(
     """`DQN.load`, around SB3's own. `changes` may name any of the `settings`."""
     saved = saved_attributes(path := located(path))
     refuse_unknown("DQN", changes.keys() - saved.keys(), settings.parameters)
+    if "policy" in changes:
+        raise ValueError(
+            "policy can change only in a new model. Leave it out to keep the saved one."
+        )
     rates = {name: changes.pop(name) for name in _RATES if name in changes}
     interface = None
     if env is not None and "coder_settings" in saved:
@@ -64,6 +68,8 @@ def load(
     model = stock_load(path, env, custom_objects=custom_objects, **changes)
     for name, rate in rates.items():
         setattr(model, name, rate)
+    if "learning_rate" in rates:  # which ends the default decay
+        model.found_defaults = {k: v for k, v in model.found_defaults.items() if k not in _RATES}
     if env is None:
         model.interface = saved_interface(path, saved, model)
     else:

@@ -150,17 +150,18 @@ class Replay(Rebinding, ReplayBuffer):
                     array[self.pos - 1, env] = array[self.pos - 2, env]
 
     def take_over(self, other: Any) -> None:
-        """Fill this empty buffer from any of SB3's that has its size, oldest transition first."""
+        """Fill this empty buffer from any of SB3's, with as many of the newest steps as fit."""
         # A lean buffer shares observations between steps, so its oldest step is half overwritten.
         lean = other.optimize_memory_usage
         order = np.arange(other.pos - other.size() + (lean and other.full), other.pos)
+        order = order[-self.buffer_size :]
         count, later = len(order), other.observations if lean else other.next_observations
         held = vars(other)
         copies = [(vars(self)[name], held[name], order) for name in _COLUMNS if name in held]
-        copies.append((self.next_observations, later, (order + lean) % self.buffer_size))
+        copies.append((self.next_observations, later, (order + lean) % other.buffer_size))
         for target, source, rows in copies:
             for ours, theirs in _pairs(target, source):
-                if ours.shape != theirs.shape:
+                if ours.shape[1:] != theirs.shape[1:]:
                     raise ValueError(
                         f"The buffer is of {other.observation_space} and {other.action_space}. "
                         "Give one from an environment like the model's."

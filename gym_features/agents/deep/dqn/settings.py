@@ -1,5 +1,6 @@
 """The checks of DQN's settings, and the defaults that depend on its network."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -25,11 +26,13 @@ _CHECKS: dict[str, Callable[[str, Any], float]] = {
     "buffer_size": checks.whole_number,
     "learning_starts": partial(checks.whole_number, low=0),
     "batch_size": checks.whole_number,
+    "tau": _SHARE,
     "gamma": _SHARE,
     "gradient_steps": partial(checks.whole_number, low=-1),
     "n_steps": checks.whole_number,
     "target_update_interval": checks.whole_number,
     "exploration_fraction": partial(checks.number, low=0),
+    "exploration_initial_eps": _SHARE,
     "exploration_final_eps": _SHARE,
     "double": checks.flag,
     "prioritized": checks.flag,
@@ -64,6 +67,10 @@ def settle(model: Any) -> None:
             model.found_defaults = {**model.found_defaults, name: default}
     for name, check in _CHECKS.items():
         setattr(model, name, check(name, getattr(model, name)))
+    often = model.train_freq
+    checks.whole_number("train_freq", often[0] if isinstance(often, tuple) and often else often)
+    if model.max_grad_norm != math.inf:
+        model.max_grad_norm = checks.positive("max_grad_norm", model.max_grad_norm)
     if model.huber_delta is not None:
         model.huber_delta = checks.positive("huber_delta", model.huber_delta)
     if model.seed is not None:
