@@ -460,6 +460,9 @@ def test_it_notes_the_raw_readings_that_it_acted_on(coding, n_envs):
     "bad",
     [
         {"tau": 2},
+        {"device": "gpu"},
+        {"policy_kwargs": 3},
+        {"replay_buffer_kwargs": 3},
         {"train_freq": 0},
         {"train_freq": (0, "episode")},
         {"max_grad_norm": "abc"},

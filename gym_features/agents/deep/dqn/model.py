@@ -38,7 +38,7 @@ from gym_features.agents.deep.dqn.collecting import SKIPPED_HOOKS, collect_alone
 from gym_features.agents.deep.dqn.kernels import choose
 from gym_features.agents.deep.dqn.q_functions import TorchQFunction, q_function_of
 from gym_features.agents.deep.dqn.replay import DictReplay, Replay
-from gym_features.agents.deep.dqn.settings import default_rate, settle
+from gym_features.agents.deep.dqn.settings import check_passed_on, default_rate, settle
 from gym_features.agents.deep.dqn.td_loss import NetworkDiverged
 from gym_features.agents.deep.dqn.watching import Watched
 from gym_features.agents.exploration import Exploration
@@ -158,6 +158,7 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
                 "Stable-Baselines3 does not take Gymnasium's vector environments. Use its own: "
                 "make_vec_env(id, n_envs=4, wrapper_class=gf.TileCoding)."
             )
+        check_passed_on(device, policy_kwargs, replay_buffer_kwargs)
         for name, value, default in ("n_steps", n_steps, None), ("gamma", gamma, 0.99):
             if value not in (default, (replay_buffer_kwargs or {}).get(name, value)):
                 raise ValueError(f"{name}={value} differs from replay_buffer_kwargs. Give it once.")

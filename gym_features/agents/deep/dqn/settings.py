@@ -1,7 +1,7 @@
 """The checks of DQN's settings, and the defaults that depend on its network."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -42,6 +42,17 @@ _CHECKS: dict[str, Callable[[str, Any], float]] = {
     "cut_returns": checks.flag,
     "use_masks": checks.flag,
 }
+
+
+def check_passed_on(device: Any, policy_kwargs: Any, replay_buffer_kwargs: Any) -> None:
+    """The arguments that SB3's constructor uses before `settle` can look at them."""
+    try:
+        utils.get_device(device)
+    except RuntimeError:
+        raise ValueError(f'device must be like "auto", "cpu" or "cuda", not {device!r}.') from None
+    for name, value in ("policy", policy_kwargs), ("replay_buffer", replay_buffer_kwargs):
+        if not isinstance(value, Mapping | None):
+            raise ValueError(f"{name}_kwargs must be a dict of arguments, not {value!r}.")
 
 
 def default_rate(model: Any) -> Callable[[float], float]:
