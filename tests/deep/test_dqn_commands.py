@@ -135,4 +135,4 @@ def test_the_config_trains_through_the_rl_zoo(tmp_path):
     model = sb3.DQN.load(path)
     assert isinstance(model.policy, CodedPolicy)
     assert model.observation_space == car(tilings=32).observation_space
-    assert {state["step"] for state in model.policy.optimizer.state.values()} == {76}
+    assert {int(state["step"]) for state in model.policy.optimizer.state.values()} == {76}
