@@ -48,6 +48,8 @@ def test_five_rows_are_enough():
 def test_a_fit_notes_where_its_rows_lie_for_the_pictures():
     agent = BehaviorCloning(PLANE, updates=1).fit(ROWS, ACTIONS)
     assert sorted(agent.visits.points.tolist()) == np.float32(ROWS).tolist()
+    first = agent.demonstrations[:1]
+    assert agent.fit(first).visits.points.tolist() == first.observations.tolist()
 
 
 def test_asking_for_input_masks_changes_no_weight():

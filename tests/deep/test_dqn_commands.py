@@ -44,7 +44,7 @@ def test_train_evaluate_and_record(tmp_path):
 
 @pytest.mark.parametrize("task", ["Blackjack-v1", "FrozenLake-v1", "Pendulum-v1", "CartPole-v1"])
 def test_train_finds_a_coding_for_any_task(task):
-    model = gf.train(task, "dqn", steps=64, learning_starts=16)
+    model = gf.train(task, "dqn", steps=64, learning_starts=16, train_freq=32)
     assert isinstance(model.policy, CodedPolicy)
     assert model.logger.name_to_value["train/n_updates"] == 6
     assert model.logger.name_to_value["train/learning_rate"] == pytest.approx(2e-4)

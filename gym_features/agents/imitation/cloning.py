@@ -178,7 +178,7 @@ class BehaviorCloning(Registered, name="bc"):
             labels = self.policy.actions.checked(shown.actions)
             episodes = episode_numbers(shown.episode_starts, len(points), self.policy.remembers)
             if not self._AGGREGATES:
-                self.labelled = NO_ROWS
+                self.labelled, self.visits = NO_ROWS, Visits(self.interface)
             self._add(points.copy(), labels, episodes + self.labelled.next_episode)
             if self.coder is None:
                 self.visits.add(points)
