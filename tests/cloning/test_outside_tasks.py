@@ -64,7 +64,9 @@ def test_the_search_keeps_the_cars_velocity(queries):
 
 
 def test_short_calls_of_learn_land_the_lander():
-    heuristic = pytest.importorskip("gymnasium.envs.box2d.lunar_lander").heuristic
+    pytest.importorskip("Box2D")
+    from gymnasium.envs.box2d.lunar_lander import heuristic
+
     env = gym.make("LunarLanderContinuous-v3")
     agent = DAgger(env, partial(heuristic, env.unwrapped), updates=200, seed=0)
     for _ in range(30):

@@ -120,7 +120,7 @@ def overall_figure(overall: Overall) -> Figure:
         panels, (overall.interquartile_means.values(), chances), (0, 1), strict=True
     ):
         for row, (mean, low, high) in enumerate(estimates, first):
-            axes.plot([low, high], [row, row], color=COLOURS[0], linewidth=8, alpha=0.35)
+            axes.hlines(row, low, high, COLOURS[0], linewidth=8, alpha=0.35)
             axes.plot(mean, row, "o", color=COLOURS[0])
         _plain(axes)
     panels[0].set_yticks(range(len(labels)), list(map(_literal, labels)))
