@@ -3,7 +3,7 @@
     python benchmarks/few_steps.py [targets | held-out | log | TASK ...] [--seeds 10]
 
 LunarLander needs gymnasium[box2d], and the pendulums on carts and Hopper gymnasium[mujoco].
-`--peers PYTHON` also times the peers, in an environment that has rltools and sbx-rl.
+`--peers PYTHON` also times the peers, in an environment that has sbx-rl.
 """
 
 import argparse
@@ -33,7 +33,7 @@ TARGETS = {
     "Hopper-v5": 100_000,
 }
 HELD_OUT = {f"{task.__name__}-v0": 10_000 for task in held_out_tasks.TASKS}
-WITH_PEERS = ("Pendulum-v1", "LunarLander-v3", "Hopper-v5")
+WITH_PEERS = ("LunarLander-v3", "Hopper-v5")
 EVALUATION_SEED = 10_000
 
 

@@ -1,7 +1,6 @@
 """The fastest peer on one task of few_steps.py, for the steps that it usually needs there.
 
-It prints CPU seconds, less compiling, and the return. It needs rltools, with a BLAS
-library to link to, and sbx-rl.
+It prints CPU seconds, less compiling, and the return. It needs sbx-rl.
 """
 
 import os
@@ -10,21 +9,6 @@ import time
 
 import gymnasium as gym
 import numpy as np
-
-
-def rltools_sac(task, steps):
-    from rltools import SAC
-
-    def make():
-        env = gym.wrappers.RescaleAction(gym.make(task), np.float32(-1), np.float32(1))
-        env.reset(seed=0)
-        return env
-
-    state = SAC(make, enable_evaluation=False).State(0)
-    began = time.process_time()
-    for _ in range(steps):
-        state.step()
-    return time.process_time() - began, state.action, make()
 
 
 def sbx_dqn(task, steps):
@@ -52,7 +36,6 @@ def timed(make, task, steps):
 
 
 PEERS = {
-    "Pendulum-v1": (rltools_sac, 3500),
     "LunarLander-v3": (sbx_dqn, 80_000),
     "Hopper-v5": (sb3_ppo, 100_000),
 }

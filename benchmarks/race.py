@@ -3,8 +3,8 @@
     python benchmarks/race.py [TASK ...] [--seeds 5] [--rejax PYTHON] [--peers PYTHON]
 
 `--rejax` names an interpreter that has rejax and gymnax==0.0.9, and `--peers` one that has sbx-rl
-and rltools. Each agent has its tuned settings and budget, and is stopped when 20 episodes first
-meet the threshold. Compiling and judging are off the clock.
+and rltools, with a BLAS library to link to. Each agent has its tuned settings and budget, and is
+stopped when 20 episodes first meet the threshold. Compiling and judging are off the clock.
 """
 
 import argparse
