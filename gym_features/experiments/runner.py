@@ -14,6 +14,8 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 import cloudpickle
+from joblib import Parallel, cpu_count, delayed, parallel_config
+from joblib.externals.loky import ProcessPoolExecutor
 
 T = TypeVar("T")
 Case = TypeVar("Case")
@@ -32,8 +34,6 @@ _dask_thread = threading.local()
 
 def run_each(job: Callable[[Case], T], cases: Sequence[Case]) -> list[T]:
     """`job(case)` for each case, in order. A single one runs here, and spares starting workers."""
-    from joblib import Parallel, delayed
-
     return Parallel(1 if len(cases) == 1 else -1, **_tied_to_us())(map(delayed(job), cases))
 
 
@@ -49,12 +49,6 @@ def run_on_cores(
     return _blaming(functools.partial(_attempt_on_cores, job, workers, crew), cases)
 
 
-def core_count() -> int:
-    from joblib import cpu_count  # which takes a while, and is not needed for one worker
-
-    return cpu_count()
-
-
 def run_where_quicker(job: Callable[[Case], T], cases: Iterable[Case]) -> Results[Case, T]:
     """Here at first, and on all cores once the work has proved long enough to be worth them."""
     remaining, spent = iter(cases), 0.0
@@ -63,7 +57,7 @@ def run_where_quicker(job: Callable[[Case], T], cases: Iterable[Case]) -> Result
         yield case, job(case)
         spent += min(time.process_time() - began, _SECONDS_TO_START_WORKERS)  # it may have compiled
         if spent > 2.5 * _SECONDS_TO_START_WORKERS:
-            yield from run_on_cores(job, remaining, core_count())
+            yield from run_on_cores(job, remaining, cpu_count())
 
 
 def run_on_cluster(
@@ -89,8 +83,6 @@ def _blaming(
 def _attempt_on_cores(
     job: Callable[[Case], T], workers: int, crew: str, cases: Iterator[Case]
 ) -> Attempt[Case, T]:
-    from joblib import Parallel, delayed, parallel_config
-
     under_way: dict[int, Case] = {}
 
     def calls() -> Iterator[Any]:
@@ -143,7 +135,6 @@ def _attempt_on_cluster(
 def _in_own_process(call: bytes, crew: str) -> Any:
     """A Dask worker's threads share its clock and its random numbers, and cannot be stopped."""
     from distributed import get_worker
-    from joblib.externals.loky import ProcessPoolExecutor
 
     if getattr(_dask_thread, "crew", None) != crew:
         multiprocessing.current_process().daemon = False  # or it may start no process

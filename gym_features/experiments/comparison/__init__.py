@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from joblib import cpu_count
 from rich.console import Console
 
 from gym_features.agents.playing.pacing import progress_shown
@@ -29,7 +30,7 @@ from gym_features.experiments.comparison.store import (
     Store,
 )
 from gym_features.experiments.comparison.sweep import Sweep, open_pool
-from gym_features.experiments.runner import core_count, run_where_quicker
+from gym_features.experiments.runner import run_where_quicker
 from gym_features.storage import PathLike
 
 if TYPE_CHECKING:  # workers import this package too, and need no matplotlib
@@ -146,7 +147,7 @@ def compare(
         raise ValueError("A scheduler brings its own workers. Give workers or scheduler, not both.")
     if isinstance(scheduler, str) and not scheduler.strip():
         raise ValueError("The scheduler's address is empty. Give one like tcp://127.0.0.1:8786.")
-    workers = whole_number("workers", core_count() if workers is None else workers, 1, _MAX_WORKERS)
+    workers = whole_number("workers", cpu_count() if workers is None else workers, 1, _MAX_WORKERS)
     retry_failed = flag("retry_failed", retry_failed)
     description = describe(experiment)
     store = Store(Path("results", description.name) if out is None else Path(out))
