@@ -18,7 +18,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from bettermdptools.algorithms.rl import RL
-from harness import children_seconds, duration, per_call, seconds, show
+from harness import bare_step, children_seconds, duration, per_call, seconds, show
 from PyFixedReps import TileCoder, TileCoderConfig
 
 import gym_features as gf
@@ -54,14 +54,6 @@ def peer_sarsa():
         active, action = next_active, next_action
         if terminated or truncated:
             active, action, _ = choose(env.reset()[0])
-
-
-def bare_steps():
-    env = gym.make("MountainCar-v0")
-    env.reset(seed=0)
-    for step in range(GYM_STEPS):
-        if any(env.step(step % 3)[2:4]):
-            env.reset()
 
 
 def sarsa(steps, compiled, trace_decay=0):
@@ -108,7 +100,7 @@ def main():
     batch = per_call(lambda: ours.encode(points)) / len(points)
     compare("encode a batch, each", batch, "PyFixedReps", peer_encode)
 
-    bare, loop = seconds(bare_steps, 5) / GYM_STEPS, seconds(peer_sarsa, 5) / GYM_STEPS
+    bare, loop = bare_step(), seconds(peer_sarsa, 5) / GYM_STEPS
     for decay in (0, 0.9):
         step = seconds(lambda d=decay: sarsa(GYM_STEPS, False, d), 5) / GYM_STEPS
         compare(f"Sarsa({decay}), Gym path", step, "bare env.step", bare)

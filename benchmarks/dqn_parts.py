@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import stable_baselines3 as sb3
 import torch
-from harness import duration, per_call, seconds, show
+from harness import bare_step, duration, per_call, seconds, show
 
 import gym_features as gf
 from gym_features.agents import DQN, CodedPolicy
@@ -17,14 +17,6 @@ STEPS = 20_000
 
 def car(**coding):
     return gf.TileCoding(gym.make("MountainCar-v0"), **coding)
-
-
-def bare_steps():
-    env = gym.make("MountainCar-v0")
-    env.reset(seed=0)
-    for step in range(STEPS):
-        if any(env.step(step % 3)[2:4]):
-            env.reset()
 
 
 def learning_step(callback=None, **settings):
@@ -40,7 +32,7 @@ def learning():
     }
     rows = []
     for name, settings in cases.items():
-        step, bare = learning_step(**settings), seconds(bare_steps) / STEPS
+        step, bare = learning_step(**settings), bare_step()
         rows.append((name, duration(step), duration(bare), f"{step / bare:.1f}"))
     show("DQN.learn on MountainCar's tiles", ("", "A step", "A bare step", "Ratio"), rows)
 

@@ -4,6 +4,7 @@ import resource
 import subprocess
 import time
 
+import gymnasium as gym
 from rich.console import Console
 from rich.table import Table
 
@@ -28,6 +29,19 @@ def children_seconds(command, **options):
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run(command, check=True, capture_output=True, **options)
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def bare_step(steps=20_000):
+    """The CPU time of MountainCar's own step."""
+
+    def play():
+        env = gym.make("MountainCar-v0")
+        env.reset(seed=0)
+        for step in range(steps):
+            if any(env.step(step % 3)[2:4]):
+                env.reset()
+
+    return seconds(play, 5) / steps
 
 
 def duration(seconds):
