@@ -71,6 +71,8 @@ def test_the_other_agents_write_to_sb3s_logger_and_to_a_folder(tmp_path, name):
         gf.train(Sampler(gym.spaces.Discrete(6)), name, steps=100, logger=logger, **settings)
     assert "rollout/ep_rew_mean" in (tmp_path / "progress.csv").read_text()
     assert set(scalars(tmp_path, "rollout/ep_len_mean").values()) == {5}
+    gf.train(Sampler(gym.spaces.Discrete(6)), name, steps=40, logger=tmp_path, **settings)
+    assert max(scalars(tmp_path, "rollout/ep_len_mean")) == 40
 
 
 def test_a_logger_of_another_kind_is_refused():

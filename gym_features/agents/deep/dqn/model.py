@@ -44,7 +44,7 @@ from gym_features.agents.deep.dqn.watching import Watched
 from gym_features.agents.exploration import Exploration
 from gym_features.agents.keywords import naming_unknown
 from gym_features.agents.linear.choosing import EPSILON_GREEDY
-from gym_features.agents.playing.logs import checked_logger
+from gym_features.agents.playing.logs import TensorBoard, checked_logger
 from gym_features.agents.playing.mask_memory import MaskMemory
 from gym_features.agents.playing.visits import Visits
 from gym_features.agents.registry import Registered
@@ -263,6 +263,8 @@ class DQN(stable_baselines3.DQN, Registered, name="dqn"):
         total = checks.whole_number("total_timesteps", total_timesteps, 0)
         checked_logger(logger)
         if isinstance(logger, str | os.PathLike):
+            # This hides what an earlier run wrote beyond the step at which this one starts.
+            TensorBoard(logger, 0 if reset_num_timesteps else self.num_timesteps).close()
             logger = configure(os.fspath(logger), ["tensorboard", *["stdout"] * bool(self.verbose)])
         if logger is not None:
             self.set_logger(logger)
