@@ -3,12 +3,12 @@
 import ctypes
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import onnxruntime
+from harness import timed
 
 import gym_features as gf
 from gym_features.agents import ReplayQ, Sarsa
@@ -21,12 +21,6 @@ void run(const double *points, int count, int size) {
     for (int i = 0; i < count; i++) policy(points + i * size, action);
 }
 """
-
-
-def timed(function, *arguments):
-    began = time.process_time()
-    function(*arguments)
-    return time.process_time() - began
 
 
 def with_random_weights(agent):

@@ -11,14 +11,14 @@ from rich.table import Table
 
 def seconds(work, repeats=3):
     """The CPU time of `work()`: the least of some repeats, after one run to warm up."""
-    return min(_timed(work) for _ in range(repeats + 1))
+    return min(timed(work) for _ in range(repeats + 1))
 
 
 def per_call(work, budget=0.1):
     """The CPU time of one quick call, from batches that take about `budget` seconds each."""
     work()
     calls = 1
-    while (taken := _timed(lambda: _repeat(work, calls))) < budget / 10:  # noqa: B023
+    while (taken := timed(lambda: _repeat(work, calls))) < budget / 10:  # noqa: B023
         calls *= 4
     calls = max(int(calls * budget / taken), 1)
     return seconds(lambda: _repeat(work, calls), repeats=2) / calls
@@ -59,9 +59,9 @@ def show(title, headings, rows):
     Console(width=140, markup=False).print(table)
 
 
-def _timed(work):
+def timed(work, *arguments):
     began = time.process_time()
-    work()
+    work(*arguments)
     return time.process_time() - began
 
 

@@ -24,11 +24,10 @@ def fixed_length(count: int) -> Sized:
     return (0,) * count if count <= 8 else np.zeros(count, bool)
 
 
-def enlarged(array: np.ndarray, length: int, axis: int = 0) -> np.ndarray:
-    """A copy of `array` padded with zeros to `length` along `axis`. Kernels cannot do this."""
-    shape = (*array.shape[:axis], length, *array.shape[axis + 1 :])
-    larger = np.zeros(shape, array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
+def enlarged(array: np.ndarray, length: int) -> np.ndarray:
+    """A copy of `array` padded with zeros to `length` rows. Kernels cannot do this."""
+    larger = np.zeros((length, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
     return larger
 
 

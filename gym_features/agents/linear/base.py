@@ -44,6 +44,8 @@ from gym_features.storage import PathLike
 from gym_features.wrappers.interface import Interface, interface_of
 from gym_features.wrappers.masks import MaskFormat
 
+# Cached properties that share the agent's arrays, and are made again with its kernels.
+_CACHED = "learner", "player", "_met_masks"
 # The agent's random streams, as children of its seed.
 _LEARNING, _PREDICTING, _ENVIRONMENT = range(3)
 _GREEDY = EpsilonGreedy(0.0)
@@ -444,10 +446,8 @@ class Agent(Configurable):
 
     def rebuild_kernels(self) -> None:
         """Call this after replacing anything that `learner` or `player` is made from."""
-        state = vars(self)
-        state.pop("learner", None)
-        state.pop("player", None)
-        state.pop("_met_masks", None)
+        for name in _CACHED:
+            vars(self).pop(name, None)
         self._bound: dict[Any, Any] = {}
 
     def call(self, entry: Callable[..., Any], *arguments: Any) -> Any:
@@ -477,7 +477,7 @@ class Agent(Configurable):
         return values if batched else float(values[0])
 
     def __getstate__(self) -> dict[str, Any]:
-        compiled = ("learner", "player", "_met_masks", "_bound")
+        compiled = (*_CACHED, "_bound")
         state = {name: value for name, value in vars(self).items() if name not in compiled}
         derived = {name: None for name, each in self._declared(True).items() if each.is_derived}
         return {**state, "stored": self.stored | derived}

@@ -111,8 +111,7 @@ class ControlAgent(Agent):
         if points.ndim == 1:
             if action_masks is None and self._met_masks[0]:
                 self.require_masks(points)
-            legal = NO_MASK if action_masks is None else self.mask_format.row(action_masks)
-            number = self.play(choose_for_point, points, legal, greedy)
+            number = self.play(choose_for_point, points, self.legal(action_masks), greedy)
             if self.has_menu:
                 return self._menu[number], state
             return self.decode_action(number), state

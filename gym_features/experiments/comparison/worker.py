@@ -73,11 +73,6 @@ def check_setup(setup: Setup) -> None:
         bench.build(0, Progress(setup), cleanup)
 
 
-def _is_forgetful(setup: Setup) -> bool:
-    is_simple = setup.spec.is_stock and str(setup.spec.value.entry_point).startswith(_FORGETFUL)
-    return is_simple and contenders.is_linear(setup.described["agent"].value)
-
-
 def lost_run(seed: int) -> dict[str, Any]:
     """The record of a run that took its worker down with it."""
     error = "The worker's process died, again on a retry. It may have run out of memory."
@@ -105,7 +100,8 @@ class _Bench:
         self.setup, self.recipe, spec = setup, setup.recipe(), setup.spec.value
         gym.registry[spec.id] = spec
         self.is_linear = contenders.is_linear(self.recipe.agent)
-        self.shares_envs = _is_forgetful(setup) and isinstance(self.recipe.coder, str)
+        is_forgetful = setup.spec.is_stock and str(spec.entry_point).startswith(_FORGETFUL)
+        self.shares_envs = is_forgetful and self.is_linear and isinstance(self.recipe.coder, str)
         self.seeds_globals = not (self.is_linear and setup.is_stock)
         settings = {name: each for name, each in setup.settings.items() if name != "agent_settings"}
         shaping = [setup.settings["agent_settings"].get(name) for name in _SHAPING_VALUES]
